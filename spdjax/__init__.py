@@ -1,0 +1,1 @@
+"""Learning on symmetric positive definite matrices, in JAX."""
