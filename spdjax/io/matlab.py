@@ -123,7 +123,7 @@ def _flatten(tree: Any, name: str, path: Path) -> dict[str, Variable]:
 def _flatten_cells(cells: list[Any], name: str, path: Path) -> dict[str, Variable]:
     if not cells:
         return {name: Variable.of(np.empty(0))}
-    if len(cells) == 1 and np.ndim(cells[0] if isinstance(cells[0], np.ndarray) else 0) != 2:
+    if len(cells) == 1 and getattr(cells[0], "ndim", None) != 2:
         return _flatten(cells[0], name, path)
     if all(isinstance(cell, dict) and cell.keys() == cells[0].keys() for cell in cells):
         return _flatten({field: [cell[field] for cell in cells] for field in cells[0]}, name, path)

@@ -84,7 +84,8 @@ def rectangular(rows: list[Row], path: Path) -> list[Row]:
 
 def _is_title(row: Row, last: Row) -> bool:
     alone = not any(row.cells[1:]) and not is_number(row.cells[0])
-    return alone and sum(map(bool, last.cells)) > 2
+    # Over two columns, `name,` is as likely a row with a missing value.
+    return alone and sum(map(bool, last.cells)) > min(len(row.cells), 2)
 
 
 def _split(text: str, delimiter: str, path: Path) -> list[Row]:

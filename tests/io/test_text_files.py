@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from spdjax.io import read, read_labels
+
+
+@pytest.fixture
+def text(tmp_path):
+    def save(content):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "2.5,-1\n-1,3",
+        "\ufeff2.5,-1\r\n\r\n-1,3\r\n,\r\n",
+        "2.5,-1\r-1,3\r",
+        "2,5;-1\n-1;3\n",
+        "sep=;\n2,5;-1;\n-1;3;\n",
+        "2,5\t-1\n-1\t3\n",
+        '"2,5","-1"\n"-1","3"\n',
+        "# made today\n   2.5E+00  -1.0e0\n  -1   3\n",
+        "Fz,Cz\n2.5, -1\n-1, 3\n",
+        ",Fz,Cz\nFz,2.5,-1\nCz,-1,3\n",
+        "Trial 1,,\n\nname,Fz,Cz\nFz,2.5,-1\nCz,-1,3\n",
+        "Trial 1\n2.5,-1\n-1,3\n",
+        "Fz,2.5,-1\nCz,-1,3\n",
+        ",0,1\n0,2.5,-1\n1,-1,3\n",
+        "0,1\n2.5,-1\n-1,3\n",
+        '"V1" "V2"\n"1" 2.5 -1\n"2" -1 3\n',
+    ],
+)
+def test_matrix_spellings(text, content):
+    assert_array_equal(read(text(content)).matrices, [[[2.5, -1], [-1, 3]]])
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("1,2\n3,\n", "line 2: a value is missing"),
+        (",2,7\n2,5,6\n7,6,9\n", "line 1: a value is missing"),
+        ("1,2\n\n3\n", "line 3 has 1 values"),
+        ("1,NA\n2,3\n", "line 1: 'NA'"),
+        ("1,2+1i\n2-1i,3\n", "not a real number"),
+        ("1,234;5\n5;2,000\n", "decimals or thousands"),
+        ("1.234;0,5\n0,5;2\n", "decimals or thousands"),
+        ("1,2,3\n4,5,6\n", "not a square"),
+        ("1,0\n0,1\n".encode("utf-16"), "UTF-8"),
+        ("\n \n", "empty"),
+    ],
+)
+def test_matrix_refusals(text, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text(content))
+
+
+def test_histograms(text):
+    for content in ("4,0,2\n1,5,3\n", ",a,b,c\n0,4,0,2\n1,1,5,3\n", "x;4;0;2\ny;1;5;3\n"):
+        assert_array_equal(read(text(content), kind="histograms").matrices, [[4, 0, 2], [1, 5, 3]])
+    for content, cause in [
+        ("a,b,label\n4,0,1\n1,5,2\n", "not a bin"),
+        ("0,1,2\n4,0,2\n", "first row counts"),
+        ("id,a,b\n1,4,0\n2,1,5\n3,2,2\n", "first column counts"),
+        ("x,4,0\ny,1,5\nTotal,5,5\n", "totals"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            read(text(content), kind="histograms")
+
+
+@pytest.mark.parametrize("count", [4, None])
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("1\n1\n7\n7", [1, 1, 7, 7]),
+        ("1.0e+00\n1\n7\n7.0\n", [1, 1, 7, 7]),
+        ("1 1 7 7\n", [1, 1, 7, 7]),
+        ("\ufeffdiagnosis\r\n1\r\n1\r\n\r\n7\r\n7\r\n", [1, 1, 7, 7]),
+        (",0\n0,1\n1,1\n2,7\n3,7\n", [1, 1, 7, 7]),
+        ("0 1\n1 1\n2 7\n3 7\n", [1, 1, 7, 7]),
+        ("a,a,b,b\n", list("aabb")),
+        ("id;kind\n1;a\n2;a\n3;b\n4;b\n", list("aabb")),
+        ("subject,Label\n1,a\n2,a\n1,b\n2,b\n", list("aabb")),
+        ("p.npy a\nq.npy a\nr.npy b\ns.npy b\n", list("aabb")),
+        ("class\n13 Hz\n13 Hz\n17 Hz\n21 Hz\n", ["13 Hz", "13 Hz", "17 Hz", "21 Hz"]),
+        ('"a, b"\n"a, b"\nNA\nNA\n', ["a, b", "a, b", "NA", "NA"]),
+    ],
+)
+def test_label_spellings(text, content, expected, count):
+    assert_array_equal(read_labels(text(content), count=count), np.array(expected), strict=True)
+
+
+def test_unknown_header_over_text_labels(text):
+    path = text("animal\ncat\ncat\ndog\ndog\n")
+    assert read_labels(path, count=4).tolist() == ["cat", "cat", "dog", "dog"]
+    assert read_labels(path, "animal").tolist() == ["cat", "cat", "dog", "dog"]
+    with pytest.warns(UserWarning, match="If it is a header"):
+        assert len(read_labels(path, count=5)) == 5
+
+
+def test_label_columns(text):
+    path = text("who,what\n1,a\n2,a\n1,b\n2,b\n")
+    with pytest.raises(ValueError, match="'who', 'what'.*--groups_key"):
+        read_labels(path, role="groups")
+    assert read_labels(path, "who").tolist() == [1, 2, 1, 2]
+    assert read_labels(path, "2").tolist() == list("aabb")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("label\n1\n2\n2\n", "3 labels for 4"),
+        ("1\n1\n2\n2\n2\n", "5 labels for 4"),
+        ("1\nNA\n2\n2\n", "line 2: the value is missing"),
+        ("0,a\n1,\n2,b\n3,b\n", "line 2: the value is missing"),
+        ("3,a\n1,a\n0,b\n2,b\n", "several columns"),
+    ],
+)
+def test_label_refusals(text, content, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_labels(text(content), count=4)
