@@ -1,0 +1,89 @@
+"""Cholesky factors, their inverses, and determinants."""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from spdjax.linalg import tuning
+from spdjax.linalg.products import congruence, diagonal, identity_like, matmul, symmetrize
+from spdjax.linalg.tiling import from_lanes, lane_sum, over_matrices, to_lanes
+
+
+class Factored(NamedTuple):
+    """SPD matrices with `matrix = lower lowerᵀ` and `whitener = lower⁻¹`.
+
+    Parts that a compiled caller does not use are not computed.
+    """
+
+    matrix: Array
+    lower: Array
+    whitener: Array
+
+    @property
+    def inverse(self) -> Array:
+        return matmul(self.whitener.mT, self.whitener)
+
+    @property
+    def logdet(self) -> Array:
+        return 2 * jnp.log(diagonal(self.lower)).sum(-1)
+
+
+def factorize(x: Array) -> Factored:
+    """Factor the symmetric part of `x`. The factors are NaN where it is not positive definite."""
+    x = symmetrize(x)
+    return Factored(x, *_factors(x))
+
+
+@jax.custom_jvp
+@jax.jit
+def _factors(x: Array) -> tuple[Array, Array]:
+    n = x.shape[-1]
+    if tuning.lanes_for_cholesky(n, math.prod(x.shape[:-2])):
+        return over_matrices(_eliminate, x, tuning.lane_tile(n * n))
+    lower = lax.linalg.cholesky(x, symmetrize_input=False)
+    identity = jnp.broadcast_to(identity_like(x), x.shape)
+    return lower, lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
+
+
+@_factors.defjvp
+def _factors_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
+    lower, whitener = _factors(*primals)
+    change = jnp.tril(congruence(whitener, *tangents)) * (1 - identity_like(lower) / 2)
+    return (lower, whitener), (matmul(lower, change), -matmul(change, whitener))
+
+
+def _eliminate(x: Array) -> tuple[Array, Array]:
+    """Batch-last elimination that builds the inverse factor in the triangle it has zeroed."""
+    n = x.shape[-1]
+    index = jnp.arange(n)[:, None]
+
+    def step(k: Array, a: Array) -> Array:
+        row = a[k]
+        multiplier = jnp.where(index > k, row / row[k], 0)
+        row, multiplier = lax.optimization_barrier((jnp.where(index == k, 1, row), multiplier))
+        spent = (index[:, None] > k) & (index == k)
+        return jnp.where(spent, 0, a) - multiplier[:, None] * row
+
+    a = lax.fori_loop(0, n - 1, step, to_lanes(x))
+    scale = lax.rsqrt(a.reshape(n * n, -1)[:: n + 1])
+    scale = lax.optimization_barrier(scale + 0 * lane_sum(scale))[:, None]  # spreads any NaN
+    row, column = index[:, None], index
+    upper = jnp.where(row <= column, a, 0) * scale
+    whitener = jnp.where(row > column, a, row == column) * scale
+    upper, whitener = lax.optimization_barrier((upper, whitener))
+    return from_lanes(upper).mT, from_lanes(whitener)
+
+
+def unrolled_pivots(a: Array) -> list[Array]:
+    """The squared Cholesky diagonal of batch-last matrices, left-looking to save writes."""
+    columns: list[tuple[Array, Array]] = []
+    for k in range(len(a)):
+        column = a[k, k:]
+        for j, (earlier, reciprocal) in enumerate(columns):
+            column -= earlier[k - j :] * (earlier[k - j] * reciprocal)
+        column = lax.optimization_barrier(column)
+        columns.append((column, lax.optimization_barrier(1 / column[0])))
+    return [column[0] for column, _ in columns]

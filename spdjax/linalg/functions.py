@@ -1,0 +1,137 @@
+"""Matrix functions whose derivatives are right at repeated eigenvalues.
+
+The derivative of f at `V diag(l) Vᵀ` along H is `V (F ∘ Vᵀ H V) Vᵀ`, where F holds the divided
+differences `(f(a) - f(b)) / (a - b)` of the eigenvalues, each in a form that does not cancel.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, NoReturn
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from spdjax.linalg.cholesky import Factored
+from spdjax.linalg.products import congruence, from_spectrum, gram, inner, symmetrize
+from spdjax.linalg.spectrum import spd_spectrum, symmetric_spectrum
+
+
+class _Rule(NamedTuple):
+    """A scalar function of (value, parameter), with what its derivatives need."""
+
+    value: Callable[[Array, Array], Array]
+    slope: Callable[[Array, Array, Array], Array]
+
+
+def _log_slope(a: Array, b: Array) -> Array:
+    z = (a - b) / (a + b)
+    close = 2 * jnp.where(z == 0, 1, jnp.arctanh(z) / z) / (a + b)
+    return jnp.where(jnp.abs(z) < 0.5, close, (jnp.log(a) - jnp.log(b)) / (a - b))
+
+
+def _exp_slope(a: Array, b: Array) -> Array:
+    gap = -jnp.abs(a - b)
+    return jnp.exp(jnp.maximum(a, b)) * jnp.where(gap == 0, 1, jnp.expm1(gap) / gap)
+
+
+_LOG = _Rule(lambda v, _: jnp.log(v), lambda a, b, _: _log_slope(a, b))
+_EXP = _Rule(lambda v, _: jnp.exp(v), lambda a, b, _: _exp_slope(a, b))
+_SQRT = _Rule(lambda v, _: jnp.sqrt(v), lambda a, b, _: 1 / (jnp.sqrt(a) + jnp.sqrt(b)))
+_POWER = _Rule(
+    lambda v, p: v**p,
+    lambda a, b, p: p * _exp_slope(p * jnp.log(a), p * jnp.log(b)) * _log_slope(a, b),
+)
+_LOG_OVER_VALUE = _Rule(
+    lambda v, _: jnp.log(v) / v,
+    lambda a, b, _: (
+        (_log_slope(a, b) - jnp.log(jnp.maximum(a, b)) / jnp.maximum(a, b)) / jnp.minimum(a, b)
+    ),
+)
+
+
+Spectrum = tuple[Array, Array]
+
+
+def _decompose(x: Array, factor: Array, graded: bool) -> Spectrum:
+    return spd_spectrum(lax.stop_gradient(x), lax.stop_gradient(factor), graded)
+
+
+@jax.custom_jvp
+def first_order_only(x: Array, constants: Spectrum) -> Spectrum:
+    """Marks `constants` of a derivative rule as depending on `x` in a way that has no rule."""
+    return constants
+
+
+@first_order_only.defjvp
+def _refuse_derivative(primals: tuple, tangents: tuple) -> NoReturn:
+    raise NotImplementedError(
+        "Matrix functions, means and the LEM distance have first derivatives only: higher ones "
+        "would pass through eigenvectors and be wrong near repeated eigenvalues."
+    )
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _apply(rule: _Rule, x: Array, spectrum: Spectrum, parameter: Array | None = None) -> Array:
+    values, vectors = spectrum
+    return from_spectrum(vectors, rule.value(values, parameter))
+
+
+@_apply.defjvp
+def _apply_jvp(rule: _Rule, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (x, spectrum, parameter), (dx, _, dparameter) = primals, tangents
+    values, vectors = first_order_only(x, spectrum)
+    mapped, dmapped = jax.jvp(lambda p: rule.value(values, p), (parameter,), (dparameter,))
+    slopes = rule.slope(values[..., :, None], values[..., None, :], parameter)
+    change = congruence(vectors, slopes * congruence(vectors.mT, dx))
+    if parameter is not None:
+        change += from_spectrum(vectors, dmapped)
+    return from_spectrum(vectors, mapped), change
+
+
+def logm(x: Factored, graded: bool = True) -> Array:
+    return _apply(_LOG, x.matrix, _decompose(x.matrix, x.lower, graded))
+
+
+def sqrtm(x: Factored, graded: bool = True) -> Array:
+    return _apply(_SQRT, x.matrix, _decompose(x.matrix, x.lower, graded))
+
+
+def powm(x: Factored, power: Array) -> Array:
+    power = jnp.asarray(power, x.matrix.dtype)
+    return _apply(_POWER, x.matrix, _decompose(x.matrix, x.lower, True), power)
+
+
+def expm(s: Array) -> Array:
+    s = symmetrize(s)
+    return _apply(_EXP, s, symmetric_spectrum(lax.stop_gradient(s)))
+
+
+def log_of_gram(factor: Array, graded: bool = True) -> Array:
+    """`log(factor factorᵀ)`, without losing accuracy to the square of the condition number."""
+    x = gram(factor)
+    return _apply(_LOG, x, _decompose(x, factor, graded))
+
+
+def sqrt_of_gram(factor: Array, graded: bool = True) -> Array:
+    """`(factor factorᵀ)^½`."""
+    x = gram(factor)
+    return _apply(_SQRT, x, _decompose(x, factor, graded))
+
+
+def squared_log_norm(factor: Array, graded: bool = True) -> Array:
+    """`|log(factor factorᵀ)|²`, the squared affine-invariant distance from the identity."""
+    x = gram(factor)
+    return _squared_log_norm(x, _decompose(x, factor, graded))
+
+
+@jax.custom_jvp
+def _squared_log_norm(x: Array, spectrum: Spectrum) -> Array:
+    return jnp.sum(jnp.log(spectrum[0]) ** 2, -1)
+
+
+@_squared_log_norm.defjvp
+def _squared_log_norm_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # The gradient is itself a matrix function, so second derivatives are right too.
+    gradient = 2 * _apply(_LOG_OVER_VALUE, *primals)
+    return _squared_log_norm(*primals), inner(gradient, tangents[0])

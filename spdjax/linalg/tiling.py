@@ -1,0 +1,121 @@
+"""Work on a stack a tile at a time, so that memory stays bounded and the cache stays warm."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+
+from spdjax.linalg import tuning
+
+
+def length(tree: Any) -> int:
+    return len(jax.tree.leaves(tree)[0])
+
+
+def take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda leaf: leaf[index], tree)
+
+
+def select(mask: Array, chosen: Any, other: Any) -> Any:
+    """`where` over pytrees, with `mask` matching the leading axes of each leaf."""
+    return jax.tree.map(lambda a, b: jnp.where(leading(mask, a), a, b), chosen, other)
+
+
+def leading(values: Array, like: Array) -> Array:
+    """`values` with trailing axes added, to broadcast against the leading axes of `like`."""
+    return values.reshape(values.shape + (1,) * (jnp.ndim(like) - values.ndim))
+
+
+def pad_to_multiple(tree: Any, multiple: int) -> Any:
+    """Repeat the last item, which unlike zeros is a valid input to any kernel."""
+    missing = -length(tree) % multiple
+    if not missing:
+        return tree
+    return jax.tree.map(
+        lambda x: jnp.concatenate([x, jnp.broadcast_to(x[-1:], (missing, *x.shape[1:]))]), tree
+    )
+
+
+def mesh_axes() -> tuple[str, ...]:
+    """The axes of the current device mesh that nothing has been split over yet."""
+    mesh = jax.sharding.get_abstract_mesh()
+    return () if mesh.empty or mesh.manual_axes or mesh.size == 1 else mesh.axis_names
+
+
+def sharded(function: Callable[[Any], Any], items: Any) -> Any:
+    """`function(items)`, with each device of the current mesh taking a share of the items."""
+    axes = mesh_axes()
+    count = length(items)
+    devices = jax.sharding.get_abstract_mesh().size
+    if not axes or count < devices:
+        return function(items)
+    spec = PartitionSpec(axes)
+    split = jax.shard_map(function, in_specs=(spec,), out_specs=spec, check_vma=False)
+    return take(split(pad_to_multiple(items, devices)), slice(count))
+
+
+def tiled(function: Callable[[Any], Any], items: Any, tile: int) -> Any:
+    """`function(items)` for a function that treats the items along axis 0 independently."""
+
+    def on_one_device(items: Any) -> Any:
+        count = length(items)
+        if count <= tile:
+            return function(items)
+        tiles = math.ceil(count / tile)
+        size = min(tile, 16 * math.ceil(count / tiles / 16))
+        stacked = jax.tree.map(
+            lambda x: x.reshape(-1, size, *x.shape[1:]), pad_to_multiple(items, size)
+        )
+        results = lax.map(function, stacked)
+        return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], results)
+
+    return sharded(on_one_device, items)
+
+
+def over_matrices(function: Callable[[Array], Any], x: Array, tile: int) -> Any:
+    """`tiled` for matrices with any leading axes."""
+    results = tiled(function, x.reshape(-1, *x.shape[-2:]), tile)
+    return jax.tree.map(lambda leaf: leaf.reshape(x.shape[:-2] + leaf.shape[1:]), results)
+
+
+def repair(values: Any, flagged: Array, recompute: Callable[[Array], Any], group: int) -> Any:
+    """Replace the flagged items of `values` by `recompute(indices)`, a group at a time.
+
+    A loop rather than a branch, so that it costs nothing without flags, even under vmap.
+    """
+    count = len(flagged)
+    group = min(max(group, 1), count)
+
+    def mend(state: tuple[Any, Array]) -> tuple[Any, Array]:
+        values, flagged = state
+        # Without enough flags, the last group also redoes items that were fine.
+        indices = lax.top_k(flagged.astype(jnp.float32), group)[1]
+        fresh = select(flagged[indices], recompute(indices), take(values, indices))
+        values = jax.tree.map(lambda old, new: old.at[indices].set(new), values, fresh)
+        return values, flagged.at[indices].set(False)
+
+    return lax.while_loop(lambda state: state[1].any(), mend, (values, flagged))[0]
+
+
+def to_lanes(x: Array) -> Array:
+    """Matrices with their batch axes last, where each operation is a vector operation."""
+    return lax.optimization_barrier(jnp.moveaxis(x, (-2, -1), (0, 1)))
+
+
+def from_lanes(x: Array) -> Array:
+    return jnp.moveaxis(x, (0, 1), (-2, -1))
+
+
+def lane_sum(x: Array) -> Array:
+    """The sum over axis 0. Written out, it fuses with its producer, which a reduction does not."""
+    if tuning.on_cpu() and len(x) <= 24:
+        return functools.reduce(
+            operator.add, (lax.index_in_dim(x, i, 0, False) for i in range(len(x)))
+        )
+    return x.sum(0)

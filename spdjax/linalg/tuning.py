@@ -1,0 +1,41 @@
+"""Every size threshold and tile size, by platform. They change speed, never results."""
+
+import jax
+
+# Older CPU compilers drop optimization barriers and then recompute unrolled steps many times.
+_KEEPS_BARRIERS = jax.__version_info__ >= (0, 12)
+_MIN_LANES = 32
+
+
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def power_of_two(value: float) -> int:
+    """The largest power of two that is at most `value`, and at least 1."""
+    return 1 << max(int(value).bit_length() - 1, 0)
+
+
+def lane_tile(elements: int) -> int:
+    """Items in a batch-last tile. On CPU a few arrays of them fit the L2 cache."""
+    if on_cpu():
+        return min(max(power_of_two(2**14 / elements), _MIN_LANES), 256)
+    return batch_tile(elements)
+
+
+def batch_tile(elements: float) -> int:
+    """Items in a tile that goes to library routines: enough to occupy the device."""
+    return power_of_two((2**18 if on_cpu() else 2**25) / elements)
+
+
+def lanes_for_cholesky(n: int, batch: int) -> bool:
+    return n <= 24 and batch >= _MIN_LANES
+
+
+def lanes_for_eigh(n: int, batch: int) -> bool:
+    return n <= 12 and batch >= _MIN_LANES
+
+
+def unroll_pairs(n: int, pairs: int) -> bool:
+    """Whether a job is large enough to repay compiling a kernel unrolled over its size."""
+    return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 8) and pairs >= 800 * n
