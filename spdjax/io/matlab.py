@@ -43,6 +43,7 @@ def _read_v5(path: Path) -> dict[str, Any]:
         # SciPy only warns about a variable that it could not read.
         warnings.filterwarnings("error", "Unreadable variable")
         warnings.filterwarnings("ignore", "Duplicate variable name")
+        warnings.filterwarnings("ignore", ".*`spmatrix`")  # Either sparse type is made dense.
         try:
             declared = scipy.io.whosmat(stream)
         except TypeError:  # whosmat cannot describe MATLAB objects.

@@ -41,7 +41,9 @@ def read_table(path: Path) -> Table:
 
 def read_matrix(path: Path) -> np.ndarray:
     """Read one square matrix."""
-    values = read_table(path).values
+    values, header, row_names = read_table(path)
+    if header != row_names and sorted(header) == sorted(row_names):
+        raise FileContentError(f"{path} lists its rows and columns in different orders. Sort both.")
     height, width = values.shape
     # Rows and columns that are named by number are recognised by the square that they leave.
     if height == width + 1 and is_counting(values[0]):

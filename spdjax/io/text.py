@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +39,8 @@ def read_rows(path: Path) -> tuple[list[Row], bool]:
         raise not_utf8 from None
     if "\0" in text:
         raise not_utf8
+    # Text that looks the same must not make two classes, nor a minus sign a word.
+    text = unicodedata.normalize("NFC", text).replace("\xa0", " ").replace("\u2212", "-")
     # Excel's delimiter hint and leading comments become blank lines, which keeps line numbers.
     text = re.sub(
         r"\A(sep=.\n|[#%] .*\n|\n)+", lambda head: "\n" * head[0].count("\n"), text

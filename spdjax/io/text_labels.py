@@ -15,7 +15,7 @@ from spdjax.io.text import Row, is_number, read_rows, rectangular, split_on_spac
 # Spreadsheets run text that starts like this, unless an apostrophe comes first.
 FORMULA = re.compile(r"'*\s*[=+\-@]")
 
-_MISSING = ("", "nan", "#n/a")
+_MISSING = ("", "nan", "#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!")
 _MISSING_NUMBER = (*_MISSING, "na", "n/a", "null", "none", "?", "-")
 
 
@@ -117,11 +117,22 @@ def _values(numbered: list[tuple[int, str]], path: Path) -> np.ndarray:
     numeric = bool(present) and all(map(is_number, present))
     for line, cell in numbered:
         if cell.casefold() in (_MISSING_NUMBER if numeric else _MISSING):
-            raise FileContentError(f"{path}, line {line}: the value is missing. Fill it in.")
+            raise FileContentError(
+                f"{path}, line {line}: the value is missing ({cell!r}). Fill it in or, if the "
+                "line is a title, remove it."
+            )
         if "\n" in cell:
             raise FileContentError(
                 f"{path}, line {line}: a value runs over several lines. Close its quotation marks."
             )
+    words = [(line, cell) for line, cell in numbered if not is_number(cell)]
+    if len(words) == 1 and len(cells) > 2:
+        line, word = words[0]
+        warnings.warn(
+            f"{path}, line {line}: {word!r} is the only value that is no number. It was read as a "
+            "class of its own.",
+            stacklevel=2,
+        )
     if numeric and all(re.fullmatch(r"[+-]?\d{1,18}", cell) for cell in cells):
         return np.array([int(cell) for cell in cells])
     if numeric and not all(map(str.isdecimal, cells)):

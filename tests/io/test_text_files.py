@@ -21,6 +21,7 @@ def text(tmp_path):
         "2.5,-1\n-1,3",
         "\ufeff2.5,-1\r\n\r\n-1,3\r\n,\r\n",
         "2.5,-1\r-1,3\r",
+        "2.5,\u22121\n\u22121,3\n",
         "2,5;-1\n-1;3\n",
         "sep=;\n2,5;-1;\n-1;3;\n",
         "2,5\t-1\n-1\t3\n",
@@ -50,6 +51,7 @@ def test_matrix_spellings(text, content):
         ("1,2+1i\n2-1i,3\n", "not a real number"),
         ("1,234;5\n5;2,000\n", "decimals or thousands"),
         ("1.234;0,5\n0,5;2\n", "decimals or thousands"),
+        (",b,a\na,1,2\nb,3,1\n", "different orders"),
         ("1,2,3\n4,5,6\n", "not a square"),
         ("1,0\n0,1\n".encode("utf-16"), "UTF-8"),
         ("\n \n", "empty"),
@@ -83,6 +85,7 @@ def test_histograms(text):
         ("\ufeffdiagnosis\r\n1\r\n1\r\n\r\n7\r\n7\r\n", [1, 1, 7, 7]),
         (",0\n0,1\n1,1\n2,7\n3,7\n", [1, 1, 7, 7]),
         ("0 1\n1 1\n2 7\n3 7\n", [1, 1, 7, 7]),
+        ("é\xa0x\ne\u0301 x\nb\nb\n", ["é x", "é x", "b", "b"]),
         ("a,a,b,b\n", list("aabb")),
         ("id;kind\n1;a\n2;a\n3;b\n4;b\n", list("aabb")),
         ("subject,Label\n1,a\n2,a\n1,b\n2,b\n", list("aabb")),
@@ -103,6 +106,11 @@ def test_unknown_header_over_text_labels(text):
         assert len(read_labels(path, count=5)) == 5
 
 
+def test_a_stray_word_among_numbers_is_reported(text):
+    with pytest.warns(UserWarning, match="line 2: 'about 1'"):
+        assert read_labels(text("1\nabout 1\n2\n2\n")).tolist() == ["1", "about 1", "2", "2"]
+
+
 def test_label_columns(text):
     path = text("who,what\n1,a\n2,a\n1,b\n2,b\n")
     with pytest.raises(ValueError, match="'who', 'what'.*--groups_key"):
@@ -117,6 +125,7 @@ def test_label_columns(text):
         ("label\n1\n2\n2\n", "3 labels for 4"),
         ("1\n1\n2\n2\n2\n", "5 labels for 4"),
         ("1\nNA\n2\n2\n", "line 2: the value is missing"),
+        ("label\n#DIV/0!\n1\n2\n2\n", "line 2: the value is missing"),
         ("0,a\n1,\n2,b\n3,b\n", "line 2: the value is missing"),
         ("3,a\n1,a\n0,b\n2,b\n", "several columns"),
     ],
