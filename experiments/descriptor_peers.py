@@ -4,6 +4,7 @@ Each peer takes one uint8 image or one sequence, unless it says otherwise.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,9 @@ Case = tuple[str, Callable[[], Any], Callable[[], Any]]
 
 def each(peer: Callable[..., np.ndarray], *stacks: Any, **settings: Any) -> np.ndarray:
     """A peer over a stack. A loop keeps each item in cache, which beats whole-stack NumPy."""
-    return np.stack([peer(*items, **settings) for items in zip(*stacks, strict=True)])
+    results = (peer(*items, **settings) for items in zip(*stacks, strict=True))
+    first = next(results)
+    return np.fromiter(itertools.chain([first], results), (float, first.shape), len(stacks[0]))
 
 
 def covariance(trial: np.ndarray, estimator: str = "sample") -> np.ndarray:

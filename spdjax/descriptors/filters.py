@@ -1,4 +1,4 @@
-"""Small filters as sums of shifted slices, which are far faster than convolutions on CPU."""
+"""Operations on pixels. Filters add shifted slices, far faster on CPU than convolutions."""
 
 import functools
 import operator
@@ -11,7 +11,9 @@ from jax import Array, lax
 
 def mirrored(images: Array, margin: int) -> Array:
     """Images extended on all four sides by their mirror image, as in `scipy.ndimage`."""
-    return jnp.pad(images, [(0, 0)] * (images.ndim - 2) + [(margin, margin)] * 2, "symmetric")
+    padded = jnp.pad(images, [(0, 0)] * (images.ndim - 2) + [(margin, margin)] * 2, "symmetric")
+    # Fused into each shifted slice, the padding would stop the loops from vectorising.
+    return lax.optimization_barrier(padded)
 
 
 def shifted(padded: Array, margin: int, down: int = 0, right: int = 0) -> Array:
@@ -47,3 +49,12 @@ def blocks(x: Array, side: int) -> Array:
     x = x[..., : rows * side, : columns * side].reshape(*x.shape[:-2], rows, side, columns, side)
     x = jnp.moveaxis(x, (-4, -2), (1, 2))
     return x.reshape(len(x), rows * columns, *x.shape[3:-2], side * side)
+
+
+def byte_counts(x: Array) -> Array:
+    """How often each value occurs along the last axis of a uint8 array, as (..., 256)."""
+    rows = x.reshape(-1, x.shape[-1])
+    # One flat scatter is twice as fast as a batch of them.
+    slots = rows + 256 * jnp.arange(len(rows), dtype=np.uint32)[:, None]
+    counts = jnp.zeros(256 * len(rows), np.int32).at[slots.ravel()].add(1, mode="promise_in_bounds")
+    return counts.reshape(*x.shape[:-1], 256)

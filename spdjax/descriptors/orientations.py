@@ -71,7 +71,7 @@ def sift_columns(images: Array, dtype: np.dtype, patch: int, stride: int) -> Arr
     """SIFT descriptors as columns, (N, 128, patches)."""
     dx, dy = differences(mirrored(images, 1).astype(dtype))
     magnitude = safe_sqrt(dx * dx + dy * dy)
-    angle = jnp.arctan2(dy, jnp.where(magnitude > 0, dx, 1)) * (_SIFT_BINS / (2 * math.pi))
+    angle = _turns(dx, dy) * _SIFT_BINS
     apart = abs(angle[:, None] - jnp.arange(_SIFT_BINS, dtype=dtype)[:, None, None])
     maps = magnitude[:, None] * jnp.maximum(1 - jnp.minimum(apart, abs(_SIFT_BINS - apart)), 0)
     (down, rows), (across, columns) = (_cell_weights(n, patch, stride) for n in images.shape[1:])
@@ -79,6 +79,14 @@ def sift_columns(images: Array, dtype: np.dtype, patch: int, stride: int) -> Arr
     features = jnp.stack([cells[:, :, r, c] for r in rows for c in columns], 1)
     features = features.reshape(len(images), _SIFT_CELLS**2 * _SIFT_BINS, -1)
     return _normalize(jnp.minimum(_normalize(features, 1), _CLIP), 1)
+
+
+def _turns(dx: Array, dy: Array) -> Array:
+    """The direction of a gradient, up to whole turns. On CPU, arctan2 is ten times slower."""
+    steep = abs(dy) > abs(dx)
+    along, aside = jnp.where(steep, dy, dx), jnp.where(steep, -dx, dy)
+    quarters = steep.astype(dx.dtype) + 2 * (along < 0).astype(dx.dtype)
+    return jnp.arctan(aside / jnp.where(along == 0, 1, along)) / (2 * math.pi) + quarters / 4
 
 
 def _cell_weights(size: int, patch: int, stride: int) -> tuple[Any, list[slice]]:
@@ -116,7 +124,7 @@ def _hog(images: Array, dtype: np.dtype, cell: int, block: int) -> Array:
     magnitude = safe_sqrt(dx * dx + dy * dy) * unit
     dx, dy = jnp.where(dy == 0, abs(dx), jnp.sign(dy) * dx), abs(dy)
     edges = np.pi * np.arange(1, _HOG_BINS) / _HOG_BINS
-    bins = sum((dy * math.cos(t) >= dx * math.sin(t)).astype(dtype) for t in edges)
+    bins: Any = sum((dy * math.cos(t) >= dx * math.sin(t)).astype(dtype) for t in edges)
     maps = jnp.where(
         bins[:, None] == jnp.arange(_HOG_BINS, dtype=dtype)[:, None, None], magnitude[:, None], 0
     )

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from spdjax import boundary
 from spdjax.descriptors.batches import as_images, map_items
-from spdjax.descriptors.filters import blocks, mirrored, shifted
+from spdjax.descriptors.filters import blocks, byte_counts, mirrored, shifted
 from spdjax.linalg.products import matmul
 
 # (down, right), anticlockwise from the right.
@@ -34,9 +33,9 @@ def _lbp(images: Array, dtype: np.dtype, block: int, uniform: bool) -> Array:
     codes = jnp.zeros(images.shape, np.uint8)
     for bit, offset in enumerate(_NEIGHBOURS):
         codes |= (shifted(padded, 1, *offset) >= images).astype(np.uint8) << bit
-    codes = blocks(codes, block)
-    tally = jax.vmap(lambda row: jnp.zeros(256, np.int32).at[row].add(1, mode="promise_in_bounds"))
-    counts = tally(codes.reshape(-1, block * block).astype(np.int32)).astype(dtype)
+    # Without the barrier, the comparisons move into the scatter's scalar loop.
+    codes = blocks(lax.optimization_barrier(codes), block)
+    counts = byte_counts(codes).reshape(-1, 256).astype(dtype)
     if uniform:
         counts = matmul(counts, jnp.asarray(_uniform_bins(), dtype))
     return counts.reshape(*codes.shape[:2], -1) / block**2

@@ -5,11 +5,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from spdjax import boundary
+from spdjax.boundary import threads
 from spdjax.boundary.settings import is_traced
 from spdjax.descriptors.batches import Kernel, unconverted
 from spdjax.linalg.products import diagonal
@@ -40,7 +40,7 @@ def as_sequences(call: boundary.Call, data: Any, lengths: Any, name: str, frame:
     if lengths is None and is_list and len(data) and np.ndim(data[0]) == 3:
         parts = [unconverted(call, part, name) for part in data]
         for i, part in enumerate(parts):
-            if part.shape[1:] != parts[0].shape[1:] or part.dtype.kind != parts[0].dtype.kind:
+            if part.shape[1:] != parts[0].shape[1:] or part.dtype != parts[0].dtype:
                 raise ValueError(
                     f"The frames of {name} must all be alike, but sequence 0 is {parts[0].dtype} "
                     f"{parts[0].shape} and sequence {i} is {part.dtype} {part.shape}."
@@ -78,58 +78,66 @@ def map_sequences(
     sequences: Sequences,
     *shared: Any,
     sizes: tuple = (),
+    border: int = 0,
 ) -> Any:
     """One matrix a sequence, from a `Kernel`'s function of (frames (N, T, entries), mask (N, T)).
 
-    Sequences are padded to a power of two, so a few compilations serve all lengths.
+    The matrices have `border` more rows than a frame has entries.
     """
     frames = sequences.frames.reshape(len(sequences.frames), -1)
-    lengths, starts, n = sequences.lengths, sequences.starts, frames.shape[1]
+    lengths, starts, n = sequences.lengths, sequences.starts, frames.shape[1] + border
     boundary.require_memory(
         len(lengths) * n * n * call.dtype.itemsize,
         f"A stack of {len(lengths)} matrices of size {n}",
         "Use smaller frames: images are usually resized to 20 x 20 first.",
     )
-    padded = np.maximum(2 ** np.ceil(np.log2(lengths)).astype(int), 32)
-    groups = [np.flatnonzero(padded == size) for size in np.unique(padded)]
-    parts = []
-    for group in groups:
-        steps = np.arange(padded[group[0]])
+    shared = tuple(map(call.cast, shared))
+
+    def describe(stack: Any, mask: Any, cost: float) -> Any:
+        kernel = Kernel(function, call.dtype, n * (n + stack.shape[1]), sizes)
+        return call.map(kernel, (stack, mask), *shared, cost=cost)
+
+    def describe_padded(group: np.ndarray) -> Any:
+        steps = np.arange(_padded(lengths[group[0]]))
         rows = starts[group, None] + np.minimum(steps, lengths[group, None] - 1)
-        items = _Gathered(frames, rows) if call.on_host else frames[rows.astype(np.int32)]
-        kernel = Kernel(function, call.dtype, n * (n + len(steps)), sizes)
-        mask = steps < lengths[group, None]
-        cost = 2 * n * n * (len(steps) + 100)
-        parts.append(call.map(kernel, (items, mask), *map(call.cast, shared), cost=cost))
-    result = _in_order(call, parts, groups)
+        # On the host a group is one chunk already, and the nominal cost keeps it whole.
+        return describe(frames.take(rows.astype(np.int32), 0), steps < lengths[group, None], 1)
+
+    if len(lengths) > 1 and (lengths == lengths[0]).all():
+        stack = frames.reshape(len(lengths), lengths[0], -1)
+        result = describe(stack, None, 2 * n * n * (lengths[0] + 100))
+    else:
+        result = _by_padded_length(call, describe_padded, _padded(lengths), n)
 
     def source(index: tuple[int]) -> Any:
         return frames[starts[index] : starts[index] + lengths[index]]
 
     check_finite(call, diagonal(result), 1, sequences.name, "sequence", source)
-    return result.reshape(sequences.batch + result.shape[1:])
+    return result.reshape(*sequences.batch, n, n)
 
 
-def _in_order(call: boundary.Call, parts: list[Any], groups: list[np.ndarray]) -> Any:
-    if len(parts) == 1:
-        return parts[0]
+def _padded(lengths: Any) -> Any:
+    """Powers of two, so that a few compilations serve all lengths."""
+    return np.maximum(2 ** np.ceil(np.log2(lengths)).astype(int), 32)
+
+
+def _by_padded_length(
+    call: boundary.Call, describe: Callable[[np.ndarray], Any], padded: np.ndarray, n: int
+) -> Any:
+    """Gather the n x n matrices `describe(indices)` over groups of one padded length."""
+    groups = {int(size): np.flatnonzero(padded == size) for size in np.unique(padded)[::-1]}
     if not call.on_host:
-        return jnp.concatenate(parts)[np.argsort(np.concatenate(groups)).astype(np.int32)]
-    result = np.empty((sum(map(len, groups)), *parts[0].shape[1:]), call.dtype)
-    for group, part in zip(groups, parts, strict=True):
-        result[group] = part
+        order = np.argsort(np.concatenate(list(groups.values()))).astype(np.int32)
+        return call.xp.concatenate([describe(group) for group in groups.values()])[order]
+    # Each thread pads its own chunk, so no padded copy of all the data is ever made.
+    result = np.empty((len(padded), n, n), call.dtype)
+    chunks = []
+    for length, group in groups.items():
+        size = threads.chunk_size(len(group), 2 * n * n * length, 8 * n * max(length, n))
+        chunks += [threads.pad_rows(group[i : i + size], size) for i in range(0, len(group), size)]
+
+    def work(chunk: np.ndarray) -> None:
+        result[chunk] = describe(chunk)
+
+    threads.run_tasks(work, chunks)
     return result
-
-
-class _Gathered:
-    """`frames[rows]`, copied only a chunk at a time, by the thread that works on the chunk."""
-
-    def __init__(self, frames: np.ndarray, rows: np.ndarray) -> None:
-        self.frames, self.rows = frames, rows
-        self.shape, self.dtype = rows.shape + frames.shape[1:], frames.dtype
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, chunk: slice) -> np.ndarray:
-        return self.frames.take(self.rows[chunk], axis=0)

@@ -9,6 +9,7 @@ from jax import Array
 
 from spdjax import boundary
 from spdjax.descriptors.batches import check_grey, intensities
+from spdjax.descriptors.filters import byte_counts
 from spdjax.descriptors.ridge import check_ridge, ridged_covariance
 from spdjax.descriptors.sequences import as_sequences, map_sequences
 from spdjax.linalg.products import diagonal, epsilon, gram, identity_like
@@ -62,16 +63,18 @@ def image_set_covariance(
         sets = as_sequences(call, images, lengths, "images", "height, width")
         check_grey(np.shape(sets.frames), "images")
         sizes = bool(equalize), bool(unit_determinant)
-        return call.result(map_sequences(call, _image_set, sets, check_ridge(ridge), sizes=sizes))
+        return call.result(
+            map_sequences(call, _image_set, sets, check_ridge(ridge), sizes=sizes, border=1)
+        )
 
 
-def _joints(items: tuple[Array, Array], dtype: np.dtype, ridge: Array) -> Array:
+def _joints(items: tuple[Array, Array | None], dtype: np.dtype, ridge: Array) -> Array:
     frames, mask = items
     return ridged_covariance(frames.astype(dtype).mT, ridge, mask)
 
 
 def _image_set(
-    items: tuple[Array, Array],
+    items: tuple[Array, Array | None],
     dtype: np.dtype,
     ridge: Array,
     equalize: bool,
@@ -98,11 +101,8 @@ def _image_set(
 
 
 def _equalized(frames: Array, dtype: np.dtype) -> Array:
-    def ranks(pixels: Array) -> Array:
-        if pixels.dtype == np.uint8:
-            levels = pixels.astype(np.int32)
-            return jnp.zeros(256, np.int32).at[levels].add(1).cumsum()[levels].astype(dtype)
-        ranks = jnp.searchsorted(jnp.sort(pixels), pixels, side="right").astype(dtype)
-        return jnp.where(jnp.isfinite(pixels), ranks, jnp.nan)
-
-    return jax.vmap(jax.vmap(ranks))(frames) / frames.shape[-1]
+    if frames.dtype == np.uint8:
+        ranks = jnp.take_along_axis(byte_counts(frames).cumsum(-1), frames.astype(np.int32), -1)
+    else:
+        ranks = jax.vmap(jax.vmap(lambda x: jnp.searchsorted(jnp.sort(x), x, "right")))(frames)
+    return jnp.where(jnp.isfinite(frames), ranks.astype(dtype) / frames.shape[-1], jnp.nan)

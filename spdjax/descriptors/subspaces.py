@@ -4,16 +4,19 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from spdjax import boundary
 from spdjax.descriptors.batches import check_grey, map_items, unconverted
 from spdjax.descriptors.orientations import map_hog, map_sift, sift_columns
 from spdjax.descriptors.ridge import add_ridge, check_ridge
 from spdjax.descriptors.sequences import as_sequences
-from spdjax.linalg.products import epsilon, from_spectrum, gram, matmul, symmetrize
+from spdjax.linalg.products import diagonal, epsilon, from_spectrum, gram, matmul, symmetrize, tiny
 from spdjax.linalg.spectrum import symmetric_spectrum
+from spdjax.linalg.tiling import repair
 from spdjax.signals import check_finite
+
+_SPARE_VECTORS, _ITERATIONS = 12, 6
 
 
 class HogBasis(NamedTuple):
@@ -131,9 +134,34 @@ def _check_rank(rank: Any, n: int) -> int:
     return int(rank)
 
 
+def _top_eigenpairs(x: Array, rank: int) -> tuple[Array, Array]:
+    """The largest eigenvalues of positive semidefinite matrices, ascending, with their vectors."""
+
+    def directly(x: Array) -> tuple[Array, Array]:
+        values, vectors = symmetric_spectrum(x)
+        return values[:, -rank:], vectors[..., -rank:]
+
+    n, width = x.shape[-1], rank + _SPARE_VECTORS
+    if n < 6 * width:
+        return directly(x)
+    # Subspace iteration, at a third of the cost. Matrices that it leaves unsettled are redone.
+    x = x / jnp.maximum(diagonal(x).sum(-1), tiny(x))[:, None, None]
+    start = np.random.default_rng(0).normal(size=(n, width)).astype(x.dtype)
+    basis = lax.fori_loop(
+        0,
+        _ITERATIONS,
+        lambda _, q: jnp.linalg.qr(matmul(q.mT, x, x, x, x).mT)[0],
+        jnp.broadcast_to(start, (len(x), n, width)),
+    )
+    values, vectors = directly(matmul(basis.mT, x, basis))
+    vectors = matmul(basis, vectors)
+    residual = abs(matmul(x, vectors) - vectors * values[:, None]).max((1, 2))
+    unsettled = residual > 8 * epsilon(x) * values[:, -1]
+    return repair((values, vectors), unsettled, lambda i: x[i], directly, 1 + len(x) // 8)
+
+
 def _embed(columns: Array, ridge: Array, rank: int) -> Array:
-    values, vectors = symmetric_spectrum(gram(columns))
-    values, vectors = values[:, -rank:], vectors[..., -rank:]
+    values, vectors = _top_eigenpairs(gram(columns), rank)
     spanned = values > 4 * columns.shape[1] * epsilon(values) * values[:, -1:]
     return add_ridge(symmetrize(from_spectrum(vectors, spanned + 0 * values)), ridge)
 
