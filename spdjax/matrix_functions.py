@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from jax import Array
 
 from spdjax import boundary
@@ -47,8 +46,7 @@ def _of_spd(kernel: Callable[..., Array], x: Any, *parameters: Any) -> Any:
 
 
 def _finite(call: boundary.Call, result: Any) -> Any:
-    if not call.traced and not np.isfinite(call.fetch(result.trace(0, -2, -1))).all():
-        raise ValueError(f"The result is too large for {call.dtype}. Rescale the matrices.")
+    call.check_finite(result, "The result is too large: it")
     return call.result(result)
 
 

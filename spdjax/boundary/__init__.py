@@ -3,17 +3,31 @@
 from spdjax.boundary.call import Call, enter
 from spdjax.boundary.labels import Labels, encode_labels
 from spdjax.boundary.memory import require_memory
-from spdjax.boundary.settings import check_choice, check_integer, check_number
+from spdjax.boundary.settings import (
+    as_key,
+    check_choice,
+    check_enough_samples,
+    check_integer,
+    check_model,
+    check_number,
+    is_traced,
+    refuse_options,
+)
 from spdjax.boundary.threads import bucket
 
 __all__ = [
     "Call",
     "Labels",
+    "as_key",
     "bucket",
     "check_choice",
+    "check_enough_samples",
     "check_integer",
+    "check_model",
     "check_number",
     "encode_labels",
     "enter",
+    "is_traced",
+    "refuse_options",
     "require_memory",
 ]

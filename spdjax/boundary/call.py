@@ -144,6 +144,13 @@ class Call:
             complete = None if frame is None else lambda x: self.fetch(frame).complete(x)
             check_spd(x, self.fetch(healths), name, weights, complete)
 
+    def check_finite(self, x: Any, name: str) -> None:
+        if not self.traced and not np.isfinite(values := self.fetch(x)).all():
+            index = ", ".join(map(str, np.argwhere(~np.isfinite(values))[0]))
+            raise ValueError(
+                f"{name} has NaN or infinite entries in {self.dtype}, first at [{index}]."
+            )
+
     def distribute(self, tree: Any) -> Any:
         """Make concrete arrays available on every device of the mesh, across processes too."""
         if self.mesh is None or self.traced:

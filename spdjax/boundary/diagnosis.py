@@ -1,5 +1,6 @@
 """Turn a failed or doubtful Cholesky factorisation into an error that says what to do."""
 
+import contextlib
 from collections.abc import Callable
 
 import numpy as np
@@ -31,23 +32,8 @@ def check_spd(
     x = np.asarray(x).reshape(-1, *x.shape[-2:])
     complete = complete or (lambda matrices: matrices)
     eps = float(np.finfo(x.dtype).eps)
-    failed = ~(health > 0)
     indices = np.flatnonzero(used & ~(health > max(1e-10, 100 * eps)))
-
-    def refuse(flags: np.ndarray, fault: str, advice: str) -> None:
-        if flags.any():
-            raise ValueError(f"{_subject(name, batch, indices[flags])} {fault}. {advice}")
-
-    suspects = x[indices].astype(np.float64)
-    refuse(~np.isfinite(suspects).all((1, 2)), "NaN or infinite in places", "Drop or repair them.")
-    refuse(~suspects.any((1, 2)), "all zero", "Drop them.")
-    refuse(is_asymmetric(suspects), "not symmetric", _asymmetry_advice(x))
-    lowest = _lowest_relative_eigenvalue(suspects)
-    refuse(
-        lowest < -1e-5,
-        "indefinite (a negative eigenvalue)",
-        "A covariance matrix cannot be: check how they were computed, or drop them.",
-    )
+    _check_suspects(x[indices], indices, name, batch)
     with np.errstate(all="ignore"):
         sample = np.flatnonzero(used)
         sample = complete(x[sample[:: len(sample) // _SAMPLE + 1]])
@@ -60,10 +46,43 @@ def check_spd(
             "spdjax.project_to_range(x), together with anything it is compared to. A model drops "
             "such a null space by itself if its training matrices have it."
         )
+    if len(singular := indices[~(health[indices] > 0) | (lowest < eps)]):
+        raise ValueError(
+            f"{subject(name, batch, singular)} singular in {x.dtype}, as covariances of too few "
+            "samples are. Shrinkage is needed: use spdjax.shrink(x, 0.01), or fit with "
+            "shrinkage=0.01."
+        )
+
+
+def check_semidefinite(x: np.ndarray, name: str) -> None:
+    """Raise `ValueError` unless every matrix of `x` is a covariance matrix, singular or not."""
+    stack = x.reshape(-1, *x.shape[-2:])
+    with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+        variance = diagonal(stack)
+        ridge = np.where(variance == 0, 1, 1e-5 * variance)[..., None] * np.eye(x.shape[-1])
+        passes = (
+            np.isfinite(stack).all() and variance.any(1).all() and not is_asymmetric(stack).any()
+        )
+        if passes and np.isfinite(np.linalg.cholesky(stack + ridge)).all():
+            return
+    _check_suspects(stack, np.arange(len(stack)), name, x.shape[:-2])
+
+
+def _check_suspects(x: np.ndarray, indices: np.ndarray, name: str, batch: tuple[int, ...]) -> None:
+    """Refuse the faults that no projection or shrinkage mends."""
+
+    def refuse(flags: np.ndarray, fault: str, advice: str) -> None:
+        if flags.any():
+            raise ValueError(f"{subject(name, batch, indices[flags])} {fault}. {advice}")
+
+    x = x.astype(np.float64)
+    refuse(~np.isfinite(x).all((1, 2)), "NaN or infinite in places", "Drop or repair the data.")
+    refuse(~x.any((1, 2)), "all zero", "Drop those samples.")
+    refuse(is_asymmetric(x), "not symmetric", _asymmetry_advice(x))
     refuse(
-        failed[indices] | (lowest < eps),
-        f"singular in {x.dtype}, as covariances of too few samples are",
-        "Shrinkage is needed: use spdjax.shrink(x, 0.01), or fit with shrinkage=0.01.",
+        _lowest_relative_eigenvalue(x) < -1e-5,
+        "indefinite (a negative eigenvalue)",
+        "A covariance matrix cannot be: check how the data was computed.",
     )
 
 
@@ -72,13 +91,14 @@ def check_symmetric(x: np.ndarray, name: str) -> None:
     stack = np.asarray(x).reshape(-1, *x.shape[-2:])
     size = np.abs(stack).max((1, 2))
     if len(bad := np.flatnonzero(~np.isfinite(size))):
-        raise ValueError(f"{_subject(name, x.shape[:-2], bad)} NaN or infinite in places.")
+        raise ValueError(f"{subject(name, x.shape[:-2], bad)} NaN or infinite in places.")
     if len(bad := np.flatnonzero(np.abs(stack - stack.mT).max((1, 2)) > 1e-4 * size)):
         advice = _asymmetry_advice(stack)
-        raise ValueError(f"{_subject(name, x.shape[:-2], bad)} not symmetric. {advice}")
+        raise ValueError(f"{subject(name, x.shape[:-2], bad)} not symmetric. {advice}")
 
 
-def _subject(name: str, batch: tuple[int, ...], indices: np.ndarray) -> str:
+def subject(name: str, batch: tuple[int, ...], indices: np.ndarray) -> str:
+    """The start of a sentence about the matrices at these flat indices."""
     if not batch:
         return f"{name} is"
     positions = [np.unravel_index(index, batch) for index in indices[:5]]

@@ -8,10 +8,14 @@ import psutil
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
+def device_bytes() -> int:
+    """The accelerator's memory, or 0 on CPU."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 0)
+
+
 def memory_limit() -> int:
     """Bytes that a job can have: the accelerator's memory, or what the host has available."""
-    device = jax.local_devices()[0].memory_stats() or {}
-    limit = device.get("bytes_limit") or psutil.virtual_memory().available
+    limit = device_bytes() or psutil.virtual_memory().available
     if _CONTAINER_LIMIT.exists() and (text := _CONTAINER_LIMIT.read_text().strip()).isdigit():
         return min(limit, int(text))
     return limit

@@ -42,3 +42,40 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(choices)}; got {value!r}.")
     return value
+
+
+def check_enough_samples(needed: int, name: str, weights: Any) -> None:
+    """Refuse more clusters or atoms than there are samples of positive weight."""
+    count = len(weights) if is_traced(weights) else int(np.count_nonzero(weights))
+    if needed > count:
+        raise ValueError(f"{name} is {needed}, but there are only {count} samples.")
+
+
+def as_key(key: Any) -> jax.Array:
+    """A JAX key from a key or an integer seed."""
+    if isinstance(key, jax.Array) and jax.dtypes.issubdtype(key.dtype, jax.dtypes.prng_key):
+        if key.ndim == 0:
+            return key
+    elif (seed := key if isinstance(key, jax.Array) else np.asarray(key)).dtype.kind in "iu":
+        if seed.shape == (2,) and seed.dtype == np.uint32:
+            return jax.random.wrap_key_data(seed)
+        if seed.ndim == 0:
+            return jax.random.key(seed.astype(np.uint32))
+    raise ValueError("The first argument must be one JAX key, as jax.random.key(0), or an integer.")
+
+
+def refuse_options(unknown: Collection[str], function: str) -> None:
+    if unknown:
+        raise TypeError(f"{function} has no option {', '.join(unknown)}. See help({function}).")
+
+
+def check_model(model: Any, kind: type, source: str) -> None:
+    """Refuse anything but one model of this kind."""
+    if not isinstance(model, kind):
+        found = f"{type(model).__module__}.{type(model).__name__}"
+        raise ValueError(f"The first argument must be a model from {source}; got a {found}.")
+    if shape := np.shape(getattr(model, "status", 0)):
+        raise ValueError(
+            f"This is a batch of models, of shape {shape}. Take one with spdjax.unstack(models)[i], "
+            "or map over them with jax.vmap."
+        )

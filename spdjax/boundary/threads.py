@@ -28,7 +28,7 @@ def _pool() -> ThreadPoolExecutor:
 class _SerialBlas:
     """While any call is open, LAPACK keeps to the thread that calls it.
 
-    Its own threads would fight ours for the cores, which made large matrices ten times slower.
+    Its own threads would fight ours for the cores, and spin while they wait.
     """
 
     def __init__(self) -> None:

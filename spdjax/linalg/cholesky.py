@@ -31,9 +31,9 @@ class Factored(NamedTuple):
         return 2 * jnp.log(diagonal(self.lower)).sum(-1)
 
 
-def factorize(x: Array) -> Factored:
+def factorize(x: Array, symmetric: bool = False) -> Factored:
     """Factor the symmetric part of `x`. The factors are NaN where it is not positive definite."""
-    x = symmetrize(x)
+    x = x if symmetric else symmetrize(x)
     return Factored(x, *_factors(x))
 
 

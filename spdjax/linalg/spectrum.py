@@ -43,7 +43,7 @@ def spd_spectrum(x: Array, factor: Array, graded: bool) -> tuple[Array, Array]:
         flagged = values[:, 0] < max(1e-8, 1e3 * epsilon(x)) * values[:, -1]
         factor = factor.reshape(-1, n, n)
         group = min(32, 2**15 // (n * n)) if tuning.on_cpu() else tuning.batch_tile(8 * n * n)
-        values, vectors = repair((values, vectors), flagged, lambda i: _jacobi(factor[i]), group)
+        values, vectors = repair((values, vectors), flagged, lambda i: factor[i], _jacobi, group)
     else:
         values = jnp.maximum(values, epsilon(x) * values[:, -1:])
     return values.reshape(*batch, n), vectors.reshape(x.shape)

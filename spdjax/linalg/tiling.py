@@ -84,19 +84,26 @@ def over_matrices(function: Callable[[Array], Any], x: Array, tile: int) -> Any:
     return jax.tree.map(lambda leaf: leaf.reshape(x.shape[:-2] + leaf.shape[1:]), results)
 
 
-def repair(values: Any, flagged: Array, recompute: Callable[[Array], Any], group: int) -> Any:
-    """Replace the flagged items of `values` by `recompute(indices)`, a group at a time.
+def repair(
+    values: Any,
+    flagged: Array,
+    gather: Callable[[Array], Any],
+    recompute: Callable[[Any], Any],
+    group: int,
+) -> Any:
+    """Replace the flagged items of `values` by `recompute(gather(indices))`, a group at a time.
 
     A loop rather than a branch, so that it costs nothing without flags, even under vmap.
     """
-    count = len(flagged)
-    group = min(max(group, 1), count)
+    group = min(max(group, 1), len(flagged))
 
     def mend(state: tuple[Any, Array]) -> tuple[Any, Array]:
         values, flagged = state
-        # Without enough flags, the last group also redoes items that were fine.
         indices = lax.top_k(flagged.astype(jnp.float32), group)[1]
-        fresh = select(flagged[indices], recompute(indices), take(values, indices))
+        wanted = flagged[indices]
+        # Blanking the rest of the group also stops the compiler hoisting the work out of the loop.
+        inputs = jax.tree.map(lambda x: jnp.where(leading(wanted, x), x, jnp.nan), gather(indices))
+        fresh = select(wanted, recompute(inputs), take(values, indices))
         values = jax.tree.map(lambda old, new: old.at[indices].set(new), values, fresh)
         return values, flagged.at[indices].set(False)
 
@@ -119,3 +126,11 @@ def lane_sum(x: Array) -> Array:
             operator.add, (lax.index_in_dim(x, i, 0, False) for i in range(len(x)))
         )
     return x.sum(0)
+
+
+def by_sample(x: Array) -> Array:
+    """Ask the compiler to keep `x` split along axis 0 over the current mesh, if there is one."""
+    axes = mesh_axes()
+    if not axes or len(x) % jax.sharding.get_abstract_mesh().size:
+        return x
+    return lax.with_sharding_constraint(x, PartitionSpec(axes))

@@ -1,0 +1,169 @@
+"""Distances for host calls: blocks of one shape, compiled once for any N and run on all cores."""
+
+import functools
+import math
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from spdjax import boundary
+from spdjax.boundary import threads
+from spdjax.geometry import pairwise
+from spdjax.geometry.metric import Metric
+from spdjax.geometry.pairwise import Plan
+from spdjax.linalg import tuning
+from spdjax.linalg.tiling import length, take, tiled
+
+
+def all_pairs(
+    metric: Metric, a: Any, b: Any | None, finish: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """`finish` of the squared distances between features, as `pairwise.all_pairs` gives them."""
+    result = np.empty((length(a), length(a if b is None else b)), jax.tree.leaves(a)[0].dtype)
+
+    def store(rows: slice, columns: slice, values: np.ndarray) -> None:
+        values = finish(values)
+        if b is None and rows.start == columns.start:
+            width = len(values)  # this strip begins on the diagonal
+            values = values.copy()
+            values[:, :width] += values[:, :width].T
+        result[rows, columns] = values
+        if b is None:
+            result[columns, rows] = values.T
+
+    _visit(metric, a, b, store)
+    return result
+
+
+def nearest(metric: Metric, a: Any, b: Any, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """As `pairwise.nearest`: only the best `count` so far are kept for each query."""
+    best = np.full((length(a), count), np.inf, jax.tree.leaves(a)[0].dtype)
+    where = np.zeros(best.shape, np.int32)
+    lock = threading.Lock()
+
+    def merge(rows: slice, columns: slice, values: np.ndarray) -> None:
+        if count == 1:
+            order = values.argmin(1)[:, None]
+        else:
+            order = np.argsort(values, axis=1, kind="stable")[:, :count]
+        with lock:
+            values = np.hstack([best[rows], np.take_along_axis(values, order, 1)])
+            indices = np.hstack([where[rows], order + columns.start])
+            order = np.lexsort((indices, values))[:, :count]
+            best[rows], where[rows] = (np.take_along_axis(x, order, 1) for x in (values, indices))
+
+    _visit(metric, a, b, merge)
+    return best, where
+
+
+def listed_pairs(
+    call: boundary.Call, metric: Metric, unroll: bool, a: Any, b: Any, pairs: tuple[Any, ...]
+) -> Any:
+    """Squared distances between the features `a[pairs[0]]` and `b[pairs[1]]`."""
+    if not call.on_host:
+        return _gathered(metric, unroll, a, b, *pairs)
+    count, size = len(pairs[0]), pairwise.elements(a)
+    chunk = threads.chunk_size(count, _pair_cost(metric, size), threads.item_bytes(a))
+
+    def run(rows: slice, chunk: int) -> Array:
+        first, second = (threads.pad_rows(index[rows], chunk) for index in pairs)
+        every = np.arange(chunk, dtype=np.int32)
+        return _gathered(metric, unroll, take(a, first), take(b, second), every, every)
+
+    return threads.map_chunks(run, count, chunk)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _gathered(metric: Metric, unroll: bool, a: Any, b: Any, first: Array, second: Array) -> Array:
+    size = pairwise.elements(a)
+
+    @jax.checkpoint
+    def measure(pairs: tuple[Array, Array]) -> Array:
+        return pairwise.paired(metric, unroll, take(a, pairs[0]), take(b, pairs[1]))
+
+    tile = tuning.lane_tile(size) if unroll else tuning.batch_tile(2 * size)
+    return tiled(measure, (first, second), tile)
+
+
+def _pair_cost(metric: Metric, size: int) -> float:
+    return size / 4 + 20 if metric.is_product else 4 * (math.sqrt(size) + 4) ** 3
+
+
+def _visit(
+    metric: Metric, a: Any, b: Any | None, consume: Callable[[slice, slice, np.ndarray], None]
+) -> None:
+    """Pass every strip of squared distances to `consume`. Without `b`, only the upper triangle."""
+    triangle, shape = b is None, (length(a), length(a if b is None else b))
+    size = pairwise.elements(a)
+    pairs = shape[0] * shape[1] // (1 + triangle)
+    if tuning.on_cpu():
+        side = 256 if metric.is_product else min(tuning.power_of_two(2**17 / size), 256)
+        side = max(side, 4)
+    else:
+        side = min(tuning.power_of_two(2**26 / size), 4096)
+    plan = pairwise.plan_tiles(metric, a, side, side, pairs)
+    if plan.unroll:
+        # One shape for every large job, unless it is too narrow to fill the tiles.
+        sides = [side if count > 16 else 1 << (count - 1).bit_length() for count in shape]
+    else:
+        sides = [min(side, 1 << (count - 1).bit_length()) for count in shape]
+    plan = pairwise.plan_tiles(metric, a, *sides, pairs)
+    left = _cut(a, sides[0])
+    right = left if triangle else _cut(b, sides[1])
+    # Strips are cut thin enough to give every core several, and thick enough to repay dispatch.
+    work = pairs * _pair_cost(metric, size)
+    strips = min(4 * threads.CORES, work / 4e6) / (len(left) * len(right) / (1 + triangle))
+    height = max(sides[0] // tuning.power_of_two(strips), plan.rows)
+
+    def run(task: tuple[int, int]) -> None:
+        row, j = task
+        i, offset = divmod(row, sides[0])
+        diagonal = triangle and i == j
+        stop = min(offset + height, shape[0] - i * sides[0]), min(sides[1], shape[1] - j * sides[1])
+        bounds = np.array([offset, *stop, diagonal], np.int32)
+        values = np.asarray(_strip(plan, left[i], right[j], bounds))
+        first = offset if diagonal else 0
+        columns = slice(j * sides[1] + first, j * sides[1] + stop[1])
+        consume(
+            slice(row, row + stop[0] - offset), columns, values[offset : stop[0], first : stop[1]]
+        )
+
+    rows = range(0, shape[0], height)
+    tasks = ((r, j) for r in rows for j in range(r // sides[0] if triangle else 0, len(right)))
+    threads.run_tasks(run, list(tasks))
+
+
+def _cut(features: Any, side: int) -> list[Any]:
+    starts = range(0, length(features), side)
+    return jax.device_put(
+        [
+            jax.tree.map(lambda x, s=s: threads.pad_rows(x[s : s + side], side), features)
+            for s in starts
+        ]
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _strip(plan: Plan, a: Any, b: Any, bounds: Array) -> Array:
+    """Rows `bounds[0]` to `bounds[1]` of a block, up to column `bounds[2]`. Other tiles are skipped."""
+    stop, triangle = bounds[1:3], bounds[3] > 0
+
+    def first_column(row: Array) -> Array:
+        return jnp.where(triangle, row - row % plan.columns, 0)
+
+    def fill(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        row, column, values = state
+        tile = pairwise.grid_tile(plan, a, b, jnp.stack([row, column]), stop, triangle)
+        values = lax.dynamic_update_slice(values, tile, (row, column))
+        wraps = column + plan.columns >= stop[1]
+        row = jnp.where(wraps, row + plan.rows, row)
+        return row, jnp.where(wraps, first_column(row), column + plan.columns), values
+
+    empty = jnp.zeros((length(a), length(b)), jax.tree.leaves(a)[0].dtype)
+    start = bounds[0], first_column(bounds[0]), empty
+    return lax.while_loop(lambda state: state[0] < stop[0], fill, start)[2]

@@ -1,0 +1,142 @@
+"""Distances between SPD matrices. All are differentiable."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh
+
+from spdjax import blocks, boundary
+from spdjax.geometry import pairwise
+from spdjax.geometry.metric import Metric
+from spdjax.geometry.metrics import get_metric
+from spdjax.linalg import tuning
+from spdjax.linalg.cholesky import Factored
+from spdjax.linalg.products import safe_sqrt
+
+
+class Neighbors(NamedTuple):
+    """Distances (N, k) to each query's nearest references, ascending, and their indices (N, k)."""
+
+    distances: Any
+    indices: Any
+
+
+def distance(a: Any, b: Any, metric: str = "aim", squared: bool = False) -> Any:
+    """The distance between SPD matrices (..., n, n), broadcast over the leading axes.
+
+    With λ the log-eigenvalues of A⁻¹B, the squared distances are:
+
+    - "aim" (or "riemann"): Σ λ².
+    - "stein" ("logdet"): log det((A + B) / 2) - log det(AB) / 2.
+    - "jeffreys": tr(A⁻¹B + B⁻¹A) / 4 - n / 2, the mean of the two KL divergences.
+    - "lem" ("logeuclid"): |log A - log B|².
+    - "euclidean" ("euclid"): |A - B|².
+    """
+    rule = get_metric(metric)
+    with boundary.enter(a, b) as call:
+        a = call.matrices(a, "a")
+        b = call.matrices(b, "b", a.shape[-1])
+        n = a.shape[-1]
+        try:
+            positions = np.broadcast_arrays(*(_positions(x.shape[:-2]) for x in (a, b)))
+        except ValueError:
+            raise ValueError(
+                f"The leading axes of a {a.shape} and b {b.shape} do not broadcast. "
+                "For all pairs, use spdjax.pairwise_distance."
+            ) from None
+        shape, count = positions[0].shape, positions[0].size
+        unit = common_unit(call, rule, a, b)
+        features = [_features(call, rule, x, unit, name) for x, name in ((a, "a"), (b, "b"))]
+        unroll = not rule.is_product and tuning.unroll_pairs(n, count)
+        pairs = tuple(position.ravel() for position in positions)
+        values = blocks.listed_pairs(call, rule, unroll, *features, pairs)
+        return call.result(_finish(call, values.reshape(shape), unit, squared))
+
+
+def pairwise_distance(
+    x: Any, y: Any = None, metric: str = "aim", squared: bool = False, *, mesh: Mesh | None = None
+) -> Any:
+    """All distances between the stacks x (N, n, n) and y (M, n, n), as (N, M).
+
+    Without `y` the result is exactly symmetric with a zero diagonal. See `distance` for the
+    metrics. With a `mesh`, the pairs are split over its devices.
+    """
+    rule = get_metric(metric)
+    with boundary.enter(x, y, mesh=mesh) as call:
+        x = call.stack(x, "x")
+        y = None if y is None else call.stack(y, "y", x.shape[-1])
+        shape = len(x), len(x if y is None else y)
+        boundary.require_memory(
+            math.prod(shape) * call.dtype.itemsize * (1 if call.on_host else 3),
+            f"A {shape[0]:,} x {shape[1]:,} distance matrix",
+            "Use spdjax.nearest_neighbors, which never holds it, or pass fewer rows at a time.",
+        )
+        unit = common_unit(call, rule, x, y)
+        a = _features(call, rule, x, unit, "x")
+        b = None if y is None else _features(call, rule, y, unit, "y")
+        finish = functools.partial(_finish, call, unit=unit, squared=squared)
+        if call.on_host:
+            return call.result(blocks.all_pairs(rule, a, b, finish))
+        return call.result(finish(_all_pairs(rule, a, b)))
+
+
+def nearest_neighbors(
+    x: Any, references: Any, k: int = 1, metric: str = "aim", *, mesh: Mesh | None = None
+) -> Neighbors:
+    """The `k` nearest `references` of each matrix of `x`, without holding all the distances."""
+    rule, k = get_metric(metric), boundary.check_integer(k, "k")
+    with boundary.enter(x, references, mesh=mesh) as call:
+        references = call.stack(references, "references")
+        x = call.stack(x, "x", references.shape[-1])
+        if k > len(references):
+            raise ValueError(f"k is {k}, but there are only {len(references)} references.")
+        unit = common_unit(call, rule, x, references)
+        a = _features(call, rule, x, unit, "x")
+        b = _features(call, rule, references, unit, "references")
+        values, indices = (blocks.nearest if call.on_host else _nearest)(rule, a, b, k)
+        return call.result(Neighbors(_finish(call, values, unit, False), indices))
+
+
+def common_unit(call: boundary.Call, metric: Metric, *stacks: Any) -> Any:
+    """A power of two near the data's size, for metrics whose squares could leave the float range."""
+    if not metric.scales:
+        return None
+    xp = call.xp
+    sizes = [xp.nan_to_num(x[..., 0, 0], posinf=0).max() for x in stacks if x is not None]
+    size = xp.stack(sizes).max()
+    size = size if call.on_host else lax.stop_gradient(size)
+    return xp.ldexp(xp.ones((), call.dtype), xp.frexp(size)[1])
+
+
+_all_pairs = jax.jit(pairwise.all_pairs, static_argnums=0)
+_nearest = jax.jit(pairwise.nearest, static_argnums=(0, 3))
+
+
+@functools.cache
+def _feature_kernel(metric: Metric) -> Callable[[Factored], Any]:
+    return lambda x: metric.features(x, True)
+
+
+def _features(call: boundary.Call, metric: Metric, x: Any, unit: Any, name: str) -> Any:
+    cost = 30 if metric.name == "lem" else 5
+    features = call.map_spd(
+        _feature_kernel(metric), x if unit is None else x / unit, name=name, cost=cost
+    )
+    return jax.tree.map(lambda f: f.reshape(-1, *f.shape[x.ndim - 2 :]), features)
+
+
+def _positions(shape: tuple[int, ...]) -> np.ndarray:
+    return np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
+
+
+def _finish(call: boundary.Call, values: Any, unit: Any, squared: bool) -> Any:
+    if not squared:
+        values = np.sqrt(values) if call.on_host else safe_sqrt(values)
+    if unit is None:
+        return values
+    return values * unit * unit if squared else values * unit

@@ -1,0 +1,1 @@
+"""Metrics, means, clustering and manifolds. They take JAX arrays and validate nothing."""

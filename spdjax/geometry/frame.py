@@ -1,0 +1,89 @@
+"""The coordinates that a fit works in: the data's range, whitened by its KL centre.
+
+Shapes stay static: a null direction keeps its place, with zeros in the whitener.
+"""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from spdjax.geometry.means import kl_center_factor
+from spdjax.linalg import tuning
+from spdjax.linalg.cholesky import factorize
+from spdjax.linalg.products import congruence, einsum, gram, identity_like, matmul
+from spdjax.linalg.rank import health, shared_range
+from spdjax.linalg.tiling import tiled
+from spdjax.records import record
+
+
+def shrink(x: Any, amount: Any) -> Any:
+    """Scale the off-diagonal entries by 1 - amount, which treats every channel's unit alike."""
+    return x * (1 - amount * (1 - np.eye(x.shape[-1], dtype=x.dtype)))
+
+
+@record("frame")
+class Frame:
+    """Attributes:
+    whitener: (n, n). Its rows map channels to whitened directions, and are zero for null ones.
+    mixing: (n, n). Its columns map back, so `mixing mixingᵀ` is the data's KL centre.
+    kept: (n,). The directions that are not null.
+    filler: (n, n). A positive semidefinite matrix that spans the null space.
+    precision: (n,). The reciprocal of each channel's typical variance, over n.
+    shrinkage: The amount applied to every matrix that enters.
+    """
+
+    whitener: Array
+    mixing: Array
+    kept: Array
+    filler: Array
+    precision: Array
+    shrinkage: Array
+
+    def complete(self, x: Any) -> Any:
+        """Shrink the matrices and fill their null space, so that valid ones are definite."""
+        return _complete(shrink(x, self.shrinkage), self.filler, self.precision)
+
+    def whiten(self, x: Array) -> Array:
+        """Completed matrices in whitened coordinates, with the identity in null directions."""
+        return congruence(self.whitener, x) + identity_like(x) * ~self.kept
+
+    def restore(self, whitened: Array) -> Array:
+        """Back to the channels' coordinates."""
+        return congruence(self.mixing, whitened)
+
+
+def _complete(x: Any, filler: Any, precision: Any) -> Any:
+    size = (x.diagonal(0, -2, -1) * precision).sum(-1)
+    return x + size[..., None, None] * filler
+
+
+def fit_frame(x: Array, weights: Array, shrinkage: Array) -> tuple[Frame, Array, Array]:
+    """The frame of a weighted stack, the completed matrices, and their health."""
+    n = x.shape[-1]
+    weights = weights / weights.sum()
+    x = shrink(x, shrinkage)
+    scale, values, vectors, kept = shared_range(x, weights)
+    filler, precision = gram(scale[:, None] * vectors * ~kept), 1 / scale / scale / n
+    x = _complete(x, filler, precision)
+    # Rough whitening makes the moments block diagonal (range, null) and well conditioned.
+    spread = jnp.sqrt(jnp.where(kept, values, values[-1]))
+    rough, unrough = (vectors / scale[:, None] / spread).T, vectors * scale[:, None] * spread
+
+    def invert(x: Array) -> tuple[Array, Array]:
+        factored = factorize(x)
+        return factored.inverse, health(x, factored)
+
+    inverses, healths = tiled(invert, x, tuning.batch_tile(n * n))
+    in_range = kept[:, None] & kept
+    moments = (
+        jnp.where(in_range, congruence(basis, einsum("n,nij->ij", weights, m)), identity_like(x))
+        for basis, m in ((rough, x), (unrough.T, inverses))
+    )
+    center = factorize(
+        jnp.where(in_range, gram(kl_center_factor(*moments, False)), identity_like(x))
+    )
+    whitener = matmul(center.whitener, rough) * kept[:, None]
+    mixing = matmul(unrough, center.lower) * kept
+    return Frame(whitener, mixing, kept, filler, precision, shrinkage), x, healths

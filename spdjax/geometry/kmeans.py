@@ -1,0 +1,83 @@
+"""K-means on the manifold, under any metric."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from spdjax.geometry.means import make_groups
+from spdjax.geometry.metric import Metric
+from spdjax.geometry.pairwise import nearest
+from spdjax.linalg.cholesky import Factored, factorize
+from spdjax.linalg.products import epsilon
+from spdjax.linalg.tiling import select
+from spdjax.status import Status
+
+
+class Clustering(NamedTuple):
+    """Centres (k, n, n), each sample's cluster, and the weighted sum of squared distances."""
+
+    centers: Array
+    labels: Array
+    inertia: Array
+    iterations: Array
+    status: Array
+
+
+def draw(key: Array, weights: Array, shape: tuple[int, ...] = ()) -> Array:
+    """Indices in proportion to `weights`, the same at any precision and with any zero padding."""
+    cumulative = jnp.cumsum(weights)
+    level = (1 - jax.random.uniform(key, shape, jnp.float32)) * cumulative[-1]
+    return jnp.searchsorted(cumulative, level.astype(weights.dtype)).astype(jnp.int32)
+
+
+def seed_centers(key: Array, metric: Metric, features: Any, weights: Array, count: int) -> Array:
+    """K-means++: each seed is drawn in proportion to its squared distance from those so far."""
+
+    def add(state: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], Array]:
+        chance, gap = state
+        index = draw(key, jnp.where(chance.sum() > 0, chance, weights))
+        seed = jax.tree.map(lambda x: x[index][None], features)
+        gap = jnp.minimum(gap, nearest(metric, features, seed, 1)[0][:, 0])
+        return (weights * gap, gap), index
+
+    start = weights, jnp.full_like(weights, jnp.inf)
+    return lax.scan(add, start, jax.random.split(key, count))[1]
+
+
+def lloyd(
+    metric: Metric, x: Factored, features: Any, weights: Array, centers: Array, max_iter: Any
+) -> Clustering:
+    """Alternate assignment and means until no sample changes cluster. Empty clusters stay put."""
+    count = len(centers)
+
+    def iterate(state: tuple[Clustering, Array]) -> tuple[Clustering, Array]:
+        last, settled = state
+        gaps, labels = nearest(metric, features, metric.features(factorize(last.centers), True), 1)
+        labels, inertia = labels[:, 0], jnp.sum(weights * gaps[:, 0])
+        unchanged = jnp.all((labels == last.labels) | (weights == 0))
+        status = jnp.where(last.iterations >= max_iter, Status.MAX_ITER, Status.RUNNING)
+        status = jnp.where(unchanged & settled, Status.CONVERGED, status)
+        status = jnp.where(jnp.isfinite(inertia), status, Status.FAILED).astype(jnp.int32)
+        running = status == Status.RUNNING
+        # Rough means are enough while samples still move between clusters.
+        tolerance = jnp.where(unchanged, epsilon(weights) ** 0.5, 0.3).astype(weights.dtype)
+        groups = make_groups(labels, weights, count)
+        means = metric.mean(x, groups, tolerance, jnp.where(running, 50, -1))
+        moves = running & (jax.ops.segment_sum(weights, labels, count) > 0)
+        centers = select(moves, means.matrices, last.centers)
+        settled = unchanged | jnp.all(means.residual == 0)
+        return Clustering(centers, labels, inertia, last.iterations + running, status), settled
+
+    unassigned = jnp.full(len(weights), -1, jnp.int32)
+    start = Clustering(centers, unassigned, weights.sum(), jnp.int32(0), jnp.int32(Status.RUNNING))
+    return lax.while_loop(lambda s: s[0].status == Status.RUNNING, iterate, (start, False))[0]
+
+
+def kmeans(
+    key: Array, metric: Metric, x: Factored, weights: Array, count: int, max_iter: Any
+) -> Clustering:
+    features = metric.features(x, True)
+    seeds = x.matrix[seed_centers(key, metric, features, weights, count)]
+    return lloyd(metric, x, features, weights, seeds, max_iter)

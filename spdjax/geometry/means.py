@@ -1,0 +1,203 @@
+"""Weighted means of groups of matrices: the closed-form KL centre, and Newton's method."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from spdjax.geometry.metric import Groups, Means
+from spdjax.linalg.cholesky import Factored, factorize
+from spdjax.linalg.functions import first_order_only, sqrt_of_gram
+from spdjax.linalg.products import (
+    congruence,
+    einsum,
+    epsilon,
+    from_spectrum,
+    gram,
+    identity_like,
+    inner,
+    matmul,
+    symmetrize,
+)
+from spdjax.linalg.spectrum import spd_spectrum, symmetric_spectrum
+from spdjax.linalg.tiling import leading, select
+
+# The longest Newton step, as a change of a log-eigenvalue.
+_TRUST_RADIUS = 4.0
+
+
+def make_groups(index: Array, weights: Array, count: int) -> Groups:
+    totals = jax.ops.segment_sum(weights, index, count)
+    return Groups(index, weights / jnp.where(totals > 0, totals, 1)[index], count)
+
+
+def without_padding(x: Array, weights: Array) -> Array:
+    """Replace samples of weight zero, which may hold anything, by a real one."""
+    return jnp.where(leading(weights > 0, x), x, lax.stop_gradient(x[jnp.argmax(weights)]))
+
+
+def group_sum(x: Array, groups: Groups) -> Array:
+    """The weighted sum of the matrices in each group."""
+    if groups.count <= 16:
+        members = groups.index == jnp.arange(groups.count)[:, None]
+        return einsum("kn,nij->kij", jnp.where(members, groups.weights, 0), x)
+    return jax.ops.segment_sum(leading(groups.weights, x) * x, groups.index, groups.count)
+
+
+def _of_members(values: Array, groups: Groups) -> Array:
+    return values[0] if groups.count == 1 else values[groups.index]
+
+
+def kl_center_factor(mean: Array, mean_inverse: Array, graded: bool = True) -> Array:
+    """F such that M = F Fᵀ solves `M mean_inverse M = mean`: the KL centre (iDLSC Lemma 2.5)."""
+    a, b = factorize(mean), factorize(mean_inverse)
+    root = sqrt_of_gram(matmul(b.lower.mT, a.lower), graded)
+    return matmul(b.whitener.mT, factorize(root).lower)
+
+
+def kl_centers(x: Factored, groups: Groups, graded: bool = True) -> Array:
+    """The KL centre of each group. An empty group gets the identity."""
+    empty = jax.ops.segment_sum(groups.weights, groups.index, groups.count) == 0
+    filler = empty[:, None, None] * identity_like(x.matrix)
+    moments = group_sum(x.matrix, groups) + filler, group_sum(x.inverse, groups) + filler
+    return gram(kl_center_factor(*moments, graded))
+
+
+class Spectral(NamedTuple):
+    """A divergence Σ φ(λ) of the log-eigenvalues λ of M⁻¹X, by what Newton's method needs.
+
+    `gradient` is φ′, and `curvature(a, b)` is (φ′(a) - φ′(b)) coth((a - b) / 2) / 2. Both are
+    scaled so that the curvature at zero is 1.
+    """
+
+    gradient: Callable[[Array], Array]
+    curvature: Callable[[Array, Array], Array]
+
+
+class _Local(NamedTuple):
+    """The samples as seen from candidate means, in coordinates where each mean is the identity."""
+
+    values: Array
+    vectors: Array
+    descent: Array
+
+
+def _look(rule: Spectral, whiteners: Array, lower: Array, groups: Groups) -> _Local:
+    relative = matmul(_of_members(whiteners, groups), lower)
+    values, vectors = spd_spectrum(gram(relative), relative, True)
+    terms = from_spectrum(vectors, rule.gradient(jnp.log(values)))
+    return _Local(values, vectors, symmetrize(group_sum(terms, groups)))
+
+
+def _curvatures(rule: Spectral, local: _Local) -> Array:
+    logs = jnp.log(local.values)
+    return rule.curvature(logs[:, :, None], logs[:, None, :])
+
+
+def _in_eigenbases(factors: Array, vectors: Array, x: Array, groups: Groups) -> Array:
+    return group_sum(congruence(vectors, factors * congruence(vectors.mT, x)), groups)
+
+
+def _solve_hessian(
+    rule: Spectral, local: _Local, groups: Groups, rhs: Array, accuracy: Any
+) -> Array:
+    """Conjugate gradients, a group at a time. The Hessian is well conditioned, so it takes few."""
+    curvatures = _curvatures(rule, local)
+    goal = accuracy**2 * inner(rhs, rhs)
+
+    def ratio(a: Array, b: Array) -> Array:
+        return jnp.where(b > 0, a / b, 0)[:, None, None]
+
+    def step(state: tuple) -> tuple:
+        count, solution, residual, direction = state
+        image = _in_eigenbases(curvatures, local.vectors, _of_members(direction, groups), groups)
+        norm = inner(residual, residual)
+        length = ratio(norm, inner(direction, image))
+        residual -= length * image
+        following = residual + ratio(inner(residual, residual), norm) * direction
+        return count + 1, solution + length * direction, residual, following
+
+    def unfinished(state: tuple) -> Array:
+        return (state[0] < 40) & jnp.any(inner(state[2], state[2]) > goal)
+
+    return lax.while_loop(unfinished, step, (0, jnp.zeros_like(rhs), rhs, rhs))[1]
+
+
+def newton_means(
+    rule: Spectral, x: Factored, groups: Groups, tolerance: Any, max_iter: Any
+) -> Means:
+    """Minimise each group's weighted divergence, starting from its KL centre."""
+    fixed = lax.stop_gradient(x)
+    fixed_groups = groups._replace(weights=lax.stop_gradient(groups.weights))
+    start = kl_centers(fixed, fixed_groups, graded=False)
+    mean, residual = _newton(rule, fixed.lower, fixed_groups, factorize(start), tolerance, max_iter)
+    attach = functools.partial(_with_implicit_derivative, rule, groups.count)
+    return Means(attach(x, groups.weights, groups.index, mean), residual)
+
+
+def _newton(
+    rule: Spectral, lower: Array, groups: Groups, start: Factored, tolerance: Any, max_iter: Any
+) -> tuple[Array, Array]:
+    def move(factor: Array, whitener: Array, step: Array) -> tuple[Array, Array]:
+        values, vectors = symmetric_spectrum(step)
+        half = jnp.exp(
+            values * jnp.minimum(1, _TRUST_RADIUS / jnp.abs(values).max(-1))[:, None] / 2
+        )
+        return (
+            matmul(factor, from_spectrum(vectors, half)),
+            matmul(from_spectrum(vectors, 1 / half), whitener),
+        )
+
+    def iterate(state: tuple) -> tuple:
+        count, best, residual, step, damping, active = state
+        trial = move(*best, step * damping[:, None, None])
+        local = _look(rule, trial[1], lower, groups)
+        left = jnp.sqrt(inner(local.descent, local.descent))
+        better = active & ~(left >= residual)
+        # Near the solution a full step always helps, so failure there is the rounding floor.
+        at_floor = ~better & (residual < 1e-2) | (damping < 1e-3)
+        damping = jnp.where(better, 1, damping / 4)
+        residual = jnp.where(better, left, residual)
+        active &= (residual > tolerance) & ~at_floor
+        accuracy = jnp.clip(jnp.maximum(left / 30, tolerance / left / 3), 1e-4, 0.1)
+        needed = (active & better)[:, None, None] * local.descent
+        fresh = _solve_hessian(rule, local, groups, needed, accuracy)
+        best, step = select(better, (trial, fresh), (best, step))
+        return count + 1, best, residual, step, damping, active
+
+    ones = jnp.ones(groups.count, lower.dtype)
+    state = (0, (start.lower, start.whitener), jnp.inf * ones, 0 * start.lower, ones, ones > 0)
+    state = lax.while_loop(lambda s: (s[0] <= max_iter) & s[-1].any(), iterate, state)
+    return gram(state[1][0]), state[2]
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _with_implicit_derivative(
+    rule: Spectral, count: int, x: Factored, weights: Array, index: Array, mean: Array
+) -> Array:
+    return mean
+
+
+@_with_implicit_derivative.defjvp
+def _implicit_jvp(rule: Spectral, count: int, primals: tuple, tangents: tuple) -> tuple:
+    """The mean moves so as to keep its gradient at zero."""
+    x, weights, index, mean = primals
+    mean, lower = first_order_only(x.matrix * leading(weights, x.matrix), (mean, x.lower))
+    groups, center = Groups(index, weights, count), factorize(mean)
+    local = _look(rule, center.whitener, lower, groups)
+    slopes = 2 * _curvatures(rule, local) / (local.values[:, :, None] + local.values[:, None, :])
+    change = congruence(_of_members(center.whitener, groups), tangents[0].matrix)
+    terms = from_spectrum(local.vectors, rule.gradient(jnp.log(local.values)))
+    pull = _in_eigenbases(slopes, local.vectors, change, groups)
+    pull += group_sum(terms, groups._replace(weights=tangents[1]))
+    curvatures = _curvatures(rule, local)
+    step = lax.custom_linear_solve(
+        lambda v: _in_eigenbases(curvatures, local.vectors, _of_members(v, groups), groups),
+        symmetrize(pull),
+        lambda _, rhs: _solve_hessian(rule, local, groups, symmetrize(rhs), 10 * epsilon(rhs)),
+        symmetric=True,
+    )
+    return mean, congruence(center.lower, step)

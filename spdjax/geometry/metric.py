@@ -1,0 +1,59 @@
+"""What defines a metric."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from spdjax.linalg.cholesky import Factored
+from spdjax.linalg.products import epsilon
+
+
+class Groups(NamedTuple):
+    """Samples divided into `count` groups, with weights that sum to 1 in each non-empty one."""
+
+    index: Array
+    weights: Array
+    count: int
+
+
+class Means(NamedTuple):
+    """One mean a group, and the norm of the gradient left at it (zero for a closed form)."""
+
+    matrices: Array
+    residual: Array
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Metric:
+    """A squared distance or divergence, as functions of each matrix's `features`.
+
+    Attributes:
+        name: Its name in calls and saved models.
+        features: `(factored, graded) -> features`: all the work that is done once a matrix. The
+            result is a pytree with the samples on axis 0. See `spd_spectrum` for `graded`.
+        fast: `(a, b, unroll) -> (values, doubtful)` for features whose leading axes broadcast.
+        exact: `(a, b) -> values` for the doubtful pairs, which are near duplicates or extreme.
+        smooth: `(a, b, graded) -> values`, differentiable but not guarded against cancellation.
+        mean: `(factored, groups, tolerance, max_iter) -> Means`.
+        affine_invariant: A congruence of both matrices changes nothing.
+        is_product: All pairs take one matrix product, so they are cheaper than a sample of them.
+        scales: The distance grows with the scale of the matrices.
+    """
+
+    name: str
+    features: Callable[[Factored, bool], Any]
+    fast: Callable[[Any, Any, bool], tuple[Array, Array]]
+    exact: Callable[[Any, Any], Array]
+    smooth: Callable[[Any, Any, bool], Array]
+    mean: Callable[[Factored, Groups, Any, Any], Means]
+    affine_invariant: bool = True
+    is_product: bool = False
+    scales: bool = False
+
+
+def cancels(values: Array, terms: Array | float) -> Array:
+    """Where `values`, a difference of `terms`, has lost over a third of its digits, or is NaN."""
+    return ~((values >= epsilon(values) ** (1 / 3) * terms) & jnp.isfinite(values))

@@ -1,0 +1,46 @@
+"""The Jeffreys divergence of zero-mean Gaussians: d² = tr(X⁻¹Y + Y⁻¹X) / 4 - n / 2."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from spdjax.geometry.means import kl_centers
+from spdjax.geometry.metric import Groups, Means, Metric, cancels
+from spdjax.geometry.metrics.aim import log_eigenvalues
+from spdjax.linalg.cholesky import Factored, factorize
+from spdjax.linalg.products import einsum
+
+
+class _Features(NamedTuple):
+    matrix: Array
+    inverse: Array
+
+
+def _from_products(a: _Features, b: _Features, unroll: bool = False) -> tuple[Array, Array]:
+    n = a.matrix.shape[-1]
+    left = jnp.concatenate([a.matrix, a.inverse], -2)
+    right = jnp.concatenate([b.inverse, b.matrix], -2)
+    values = einsum("...ij,...ij->...", left, right) / 4 - n / 2
+    # The traces cancel more as the matrices grow ill-conditioned, which their diagonals show.
+    terms = sum(jnp.diagonal(x.matrix * x.inverse, 0, -2, -1).sum(-1) for x in (a, b))
+    return values, cancels(values, terms / 64)
+
+
+def _exact(a: _Features, b: _Features) -> Array:
+    return jnp.sum(jnp.sinh(log_eigenvalues(factorize(a.matrix), factorize(b.matrix)) / 2) ** 2, -1)
+
+
+def _mean(x: Factored, groups: Groups, *_: Any) -> Means:
+    return Means(kl_centers(x, groups), jnp.zeros(groups.count, x.matrix.dtype))
+
+
+JEFFREYS = Metric(
+    name="jeffreys",
+    features=lambda x, _: _Features(x.matrix, x.inverse),
+    fast=_from_products,
+    exact=_exact,
+    smooth=lambda a, b, _: _from_products(a, b)[0],
+    mean=_mean,
+    is_product=True,
+)

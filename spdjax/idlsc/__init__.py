@@ -1,0 +1,12 @@
+"""iDLSC: dictionary learning and sparse coding of SPD matrices with KL centres.
+
+It follows the paper on information-theoretic dictionary learning and sparse coding on statistical
+manifolds. `spdjax.densities` has its form for histograms.
+"""
+
+from spdjax.fitting import finish, run
+from spdjax.idlsc.coding import SparseCodes
+from spdjax.idlsc.learn import fit, init
+from spdjax.idlsc.model import Model, embed, encode, reconstruct
+
+__all__ = ["Model", "SparseCodes", "embed", "encode", "finish", "fit", "init", "reconstruct", "run"]

@@ -1,0 +1,156 @@
+"""A fitted iDLSC dictionary, and what can be done with it."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+from jax.sharding import Mesh
+
+from spdjax import boundary
+from spdjax.geometry.frame import Frame
+from spdjax.geometry.means import kl_center_factor
+from spdjax.idlsc import coding, objective
+from spdjax.idlsc.coding import SparseCodes
+from spdjax.linalg.cholesky import Factored, factorize
+from spdjax.linalg.functions import log_of_gram
+from spdjax.linalg.products import gram, matmul, symmetrize, vectorize
+from spdjax.records import record, static
+
+
+@record("idlsc")
+class Model:
+    """Attributes:
+    atoms: (r, n, n), in the input's coordinates.
+    locality: The weight on Σ w KL(X, atom) when coding.
+    frame: The training data's range, centre and shrinkage.
+    status: A `spdjax.Status` value.
+    iterations: How many were taken.
+    history: (max_iter + 1,). The mean cost of a training matrix: its squared distance to its
+        reconstruction, plus the locality term. It stays level after the last iteration.
+    max_nonzeros: The most atoms in a code, or None for the paper's coder, which has no limit.
+    """
+
+    atoms: Array
+    locality: Array
+    frame: Frame
+    status: Array
+    iterations: Array
+    history: Array
+    max_nonzeros: int | None = static()
+
+
+def encode(model: Model, x: Any, *, sparse: bool = False, mesh: Mesh | None = None) -> Any:
+    """Codes (N, r) for matrices (N, n, n): non-negative rows that sum to 1.
+
+    Each code depends on its own matrix alone. With `sparse` they come as `SparseCodes`, which take
+    little memory. With a `mesh`, the matrices are split over its devices. It is not differentiable.
+    """
+    count, n = _shape(model)
+    if sparse and model.max_nonzeros is None:
+        raise ValueError("The paper's coder has no limit on nonzeros, so its codes are dense.")
+    with boundary.enter(x, also=model, mesh=mesh) as call:
+        model, x = call.adopt(model), call.stack(x, "x", n)
+        if not sparse:
+            boundary.require_memory(
+                len(x) * count * call.dtype.itemsize,
+                f"A dense array of {len(x):,} codes over {count:,} atoms",
+                "Pass sparse=True.",
+            )
+        shared = call.distribute((model.frame, model.atoms, model.locality))
+        shared = shared[0], _table(*shared[:2]), shared[2]
+        cost = 300 + 200 * count / n
+        coder = _Coder(model.max_nonzeros)
+        codes = call.map_spd(coder, x, *shared, name="x", frame=model.frame, cost=cost)
+        keep = sparse or model.max_nonzeros is None
+        return call.result(codes if keep else codes.to_dense(count))
+
+
+def reconstruct(model: Model, codes: Any) -> Any:
+    """The matrices (N, n, n) that codes stand for: the KL centres of their weighted atoms.
+
+    It is differentiable in the codes and in the atoms.
+    """
+    return _decode(_reconstruct, model, codes)
+
+
+def embed(model: Model, codes: Any) -> Any:
+    """Codes as vectors (N, n (n + 1) / 2) whose distances follow those of their reconstructions.
+
+    Two nearby matrices may share no atom, which makes their raw codes look unrelated to a
+    classifier. These are the reconstructions' tangent vectors at the training centre.
+    """
+    return _decode(_embed, model, codes)
+
+
+def _shape(model: Model) -> tuple[int, ...]:
+    boundary.check_model(model, Model, "idlsc.fit")
+    return model.atoms.shape[:2]
+
+
+@jax.jit
+def _table(frame: Frame, atoms: Array) -> Array:
+    return objective.table_of(frame.whiten(atoms))
+
+
+@dataclasses.dataclass(frozen=True)
+class _Coder:
+    slots: int | None
+
+    def __call__(self, x: Factored, frame: Frame, table: Array, locality: Array) -> Any:
+        x = factorize(frame.whiten(x.matrix))
+        if self.slots is None:
+            return coding.descended_codes(x, table, locality)
+        return coding.sparse_codes(x, table, locality, self.slots)[0]
+
+
+def _decode(kernel: Any, model: Model, codes: Any) -> Any:
+    count, n = _shape(model)
+    is_sparse = isinstance(codes, SparseCodes)
+    codes = codes.toarray() if hasattr(codes, "toarray") else codes
+    with boundary.enter(codes.weights if is_sparse else codes, also=(model, codes)) as call:
+        model = call.adopt(model)
+        weights = call.array(codes.weights if is_sparse else codes, "codes")
+        if (
+            weights.ndim not in (1, 2)
+            or not weights.size
+            or not is_sparse
+            and weights.shape[-1] != count
+        ):
+            raise ValueError(f"codes must have shape (N, {count}); got {weights.shape}.")
+        rows = weights.reshape(-1, weights.shape[-1])
+        if not call.traced:
+            host = call.fetch(rows)
+            valid = np.isfinite(host).all(1) & (host >= 0).all(1) & host.any(1)
+            if is_sparse:
+                valid &= np.all(
+                    (call.fetch(codes.indices) >= 0) & (call.fetch(codes.indices) < count), -1
+                )
+            if not valid.all():
+                raise ValueError(
+                    f"codes must be finite, non-negative weights on the {count} atoms, not all "
+                    f"zero; row {valid.argmin()} is not."
+                )
+        items = (
+            SparseCodes(call.xp.asarray(codes.indices).reshape(rows.shape), rows)
+            if is_sparse
+            else rows
+        )
+        table = _table(model.frame, model.atoms)
+        result = call.map(kernel, items, model.frame, table, cost=40 * (n + 4) ** 3)
+        return call.result(result if weights.ndim == 2 else result[0])
+
+
+def _center_factor(codes: Any, frame: Frame, table: Array) -> Array:
+    codes = codes.to_dense(len(table)) if isinstance(codes, SparseCodes) else codes
+    moments = objective.unflatten(matmul(codes, table), len(frame.kept))
+    return kl_center_factor(*moments, graded=False)
+
+
+def _reconstruct(codes: Any, frame: Frame, table: Array) -> Array:
+    return symmetrize(gram(matmul(frame.mixing, _center_factor(codes, frame, table))))
+
+
+def _embed(codes: Any, frame: Frame, table: Array) -> Array:
+    return vectorize(log_of_gram(_center_factor(codes, frame, table), graded=False))

@@ -1,0 +1,182 @@
+"""The compiled parts of an iDLSC fit."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from spdjax import fitting
+from spdjax.geometry.frame import Frame, fit_frame
+from spdjax.geometry.kmeans import draw, kmeans
+from spdjax.geometry.means import without_padding
+from spdjax.geometry.metrics import get_metric
+from spdjax.idlsc import coding, objective
+from spdjax.idlsc.model import Model
+from spdjax.linalg.cholesky import Factored, factorize
+from spdjax.linalg.products import matmul, symmetrize
+from spdjax.linalg.tiling import by_sample
+from spdjax.optim import accelerated
+from spdjax.optim.progress import (
+    Progress,
+    has_levelled,
+    iterate,
+    record_iteration,
+    start_progress,
+)
+from spdjax.status import Status
+
+_KMEANS_ITERATIONS = 20
+_ATOM_STEPS = 4
+
+
+class Settings(NamedTuple):
+    """The options that a compilation depends on. The paper's preset has no `slots`."""
+
+    n_atoms: int
+    slots: int | None
+    batch_size: int | None
+    capacity: int
+
+
+class Numbers(NamedTuple):
+    """The options that it does not depend on, so that they can be swept."""
+
+    locality: Array
+    tol: Array
+    shrinkage: Array
+    max_iter: Array
+
+
+class Problem(NamedTuple):
+    x: Array  # whitened
+    weights: Array
+    key: Array  # as raw data
+    locality: Array
+    tol: Array
+    frame: Frame
+
+
+class Solver(NamedTuple):
+    atoms: accelerated.State
+    codes: accelerated.State | None  # only the paper's algorithm keeps them between iterations
+    progress: Progress
+
+
+def _batch(settings: Settings, problem: Problem, index: Array) -> tuple[Factored, Array]:
+    """The samples of one iteration, with weights that sum to 1."""
+    x, weights = problem.x, problem.weights
+    if settings.batch_size is not None:
+        key = jax.random.fold_in(jax.random.wrap_key_data(problem.key), index + 1)
+        x = x[draw(key, weights, (settings.batch_size,))]
+        weights = jnp.full(settings.batch_size, 1 / settings.batch_size, x.dtype)
+    return factorize(by_sample(x), symmetric=True), weights
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def begin(
+    settings: Settings, weights: Array, x: Array, key: Array, numbers: Numbers
+) -> tuple[Problem, Solver, Array]:
+    weights /= weights.sum()
+    frame, completed, healths = fit_frame(without_padding(x, weights), weights, numbers.shrinkage)
+    seeding, coding_key, batching = jax.random.split(jax.random.wrap_key_data(key), 3)
+    # Invalid matrices must end a traced fit as FAILED.
+    whitened = symmetrize(frame.whiten(completed)) + 0 * healths.sum()
+    problem = Problem(
+        whitened, weights, jax.random.key_data(batching), numbers.locality, numbers.tol, frame
+    )
+    # Under the divergence that defines the KL centre, k-means has closed forms throughout.
+    metric = get_metric("aim" if settings.slots is None else "jeffreys")
+    sample = _batch(settings, problem, jnp.int32(-1))
+    atoms = kmeans(seeding, metric, *sample, settings.n_atoms, _KMEANS_ITERATIONS).centers
+    codes = None
+    if settings.slots is None:
+        random = jax.random.uniform(coding_key, (len(x), len(atoms)), jnp.float32).astype(x.dtype)
+        codes = accelerated.init(
+            random / random.sum(1, keepdims=True), (len(x),), coding.first_code_step(atoms)
+        )
+    progress = start_progress(numbers.max_iter, settings.capacity, x.dtype)
+    return problem, Solver(accelerated.init(atoms), codes, progress), healths
+
+
+def _atom_cost(x: Factored, weights: Array, codes: Array, locality: Array, atoms: Array) -> Array:
+    return jnp.sum(weights * objective.sample_costs(x, codes, objective.table_of(atoms), locality))
+
+
+def _recode_and_move(settings: Settings, problem: Problem, solver: Solver) -> Solver:
+    """Solve for the codes, then take a few accelerated steps on the atoms."""
+    assert settings.slots is not None
+    x, weights = _batch(settings, problem, solver.progress.iteration + 1)
+    atoms = solver.atoms.point
+    sparse, costs = coding.sparse_codes(
+        x, objective.table_of(atoms), problem.locality, settings.slots
+    )
+    value = jnp.sum(weights * costs)
+    levelled = has_levelled(solver.progress, value, problem.tol, 2) & (settings.batch_size is None)
+    progress = record_iteration(solver.progress, value, levelled)
+    codes = sparse.to_dense(len(atoms))
+    # Twice an atom's total weight bounds the curvature, so steps of size 1 suit rare and common
+    # atoms alike.
+    usage = matmul(weights, codes)
+    space = accelerated.spd_geodesics(0.5 / (usage + 1e-3 / len(atoms)))
+    cost = functools.partial(_atom_cost, x, weights, codes, problem.locality)
+    state = jax.lax.fori_loop(
+        0,
+        jnp.where(progress.status == Status.RUNNING, _ATOM_STEPS, 0),
+        lambda _, state: accelerated.step(cost, space, state),
+        accelerated.init(atoms, size=jnp.minimum(solver.atoms.size, 1)),
+    )
+    return Solver(state, None, progress)
+
+
+def _algorithm_1(settings: Settings, problem: Problem, solver: Solver) -> Solver:
+    """One accelerated step on all the codes, then one on all the atoms."""
+    assert solver.codes is not None
+    x, weights = _batch(settings, problem, solver.progress.iteration)
+    table = objective.table_of(solver.atoms.point)
+
+    def code_costs(codes: Array) -> Array:
+        return objective.sample_costs(x, codes, table, problem.locality)
+
+    current = solver.codes._replace(value=code_costs(solver.codes.point))
+    value = jnp.sum(weights * current.value)
+    progress = record_iteration(
+        solver.progress, value, has_levelled(solver.progress, value, problem.tol, 10)
+    )
+    codes = accelerated.step(code_costs, accelerated.SIMPLEX, current)
+    atoms = accelerated.step(
+        functools.partial(_atom_cost, x, weights, codes.point, problem.locality),
+        accelerated.spd_geodesics(jnp.ones(len(table), table.dtype)),
+        solver.atoms._replace(value=jnp.sum(weights * codes.value)),
+    )
+    moved = jax.tree.map(
+        lambda new, old: jnp.where(progress.status == Status.RUNNING, new, old),
+        (atoms, codes),
+        solver[:2],
+    )
+    return Solver(*moved, progress)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def advance(settings: Settings, problem: Problem, solver: Solver, steps: Array) -> Solver:
+    step = _algorithm_1 if settings.slots is None else _recode_and_move
+    return iterate(functools.partial(step, settings, problem), solver, steps)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def conclude(settings: Settings, problem: Problem, solver: Solver) -> Model:
+    progress = solver.progress
+    atoms = symmetrize(problem.frame.restore(solver.atoms.point))
+    return Model(
+        atoms=fitting.blank_if_failed(progress.status, atoms),
+        locality=problem.locality,
+        frame=problem.frame,
+        status=progress.status,
+        iterations=jnp.maximum(progress.iteration, 0),
+        history=progress.history,
+        max_nonzeros=settings.slots,
+    )
+
+
+METHOD = fitting.Method("iDLSC", advance, conclude)

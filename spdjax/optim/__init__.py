@@ -1,0 +1,1 @@
+"""Solvers. They know no objective, and report a status and a history."""

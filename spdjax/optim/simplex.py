@@ -1,0 +1,129 @@
+"""The simplex: projection onto it, and exactly sparse least squares over it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from spdjax.geometry.pairwise import smallest
+from spdjax.linalg.cholesky import factorize
+from spdjax.linalg.products import diagonal, epsilon, identity_like
+from spdjax.linalg.tiling import select
+
+
+def project_simplex(x: Array) -> Array:
+    """The nearest non-negative rows that sum to 1, by Michelot's iteration, which needs no sort."""
+    x = x - x.max(-1, keepdims=True)
+
+    def tighten(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        threshold = state[0]
+        above = x > threshold
+        total = jnp.where(above, x, 0).sum(-1, keepdims=True)
+        raised = jnp.maximum((total - 1) / above.sum(-1, keepdims=True, dtype=x.dtype), threshold)
+        return raised, jnp.any(raised > threshold)
+
+    start = -jnp.ones_like(x[..., :1]), jnp.bool_(True)
+    return jnp.maximum(x - lax.while_loop(lambda state: state[1], tighten, start)[0], 0)
+
+
+class Support(NamedTuple):
+    """For each of B problems, K slots that hold a column's index, weight and entries."""
+
+    indices: Array  # (B, K)
+    weights: Array  # (B, K), zero in free slots
+    columns: Array  # (B, K, d)
+    gram: Array  # (B, K, K)
+
+    def combination(self) -> Array:
+        return jnp.sum(self.weights[:, :, None] * self.columns, 1)
+
+
+def vertex(column: Callable[[Array], Array], index: Array, slots: int) -> Support:
+    """All the weight on one column."""
+    entries = column(index)
+    shape = len(index), slots
+    zeros = jnp.zeros(shape, entries.dtype)
+    empty = Support(
+        jnp.zeros(shape, jnp.int32),
+        zeros,
+        zeros[..., None] * entries[:, None],
+        zeros[..., None] * zeros[:, None],
+    )
+    first = jnp.broadcast_to(jnp.arange(slots) == 0, shape)
+    return _insert(empty, first, index, entries)._replace(weights=first.astype(entries.dtype))
+
+
+def _insert(support: Support, slot: Array, index: Array, entries: Array) -> Support:
+    columns = jnp.where(slot[:, :, None], entries[:, None], support.columns)
+    products = jnp.sum(columns * entries[:, None], -1)
+    gram = jnp.where(slot[:, None], products[:, :, None], support.gram)
+    gram = jnp.where(slot[:, :, None], products[:, None], gram)
+    return Support(jnp.where(slot, index[:, None], support.indices), support.weights, columns, gram)
+
+
+def active_set(
+    column: Callable[[Array], Array],
+    gradient: Callable[[Array], Array],
+    appeal: Array,
+    start: Support,
+    running: Array,
+) -> Support:
+    """Minimise `|Σ w_j column(j)|² / 2` plus a linear term over the simplex, for B problems.
+
+    This is Wolfe's method: add the most promising column, solve on the face, and drop a column
+    whose weight reaches zero. A problem ends at its optimum, or once its slots are full.
+
+    Args:
+        column: Indices (B,) to those columns (B, d).
+        gradient: The weighted sum of columns (B, d) to the objective's whole gradient (B, r).
+        appeal: (B, r), about the reciprocal of each column's norm. It only orders the candidates.
+        start: A feasible point.
+        running: (B,), the problems to solve. The others stay as they are.
+    """
+    slots = jnp.arange(start.weights.shape[1])
+    eps = epsilon(start.weights)
+
+    def advance(state: tuple) -> tuple:
+        count, support, on_optimal_face, running = state
+        weights, active = support.weights, support.weights > 0
+        scores = gradient(support.combination())
+        slot_scores = jnp.take_along_axis(scores, support.indices, 1)
+        level = jnp.sum(weights * slot_scores, 1, keepdims=True)
+        promise, index = smallest((scores - level) * appeal, 1)
+        known = jnp.any(active & (support.indices == index), 1)
+        enters = on_optimal_face & (promise[:, 0] < -(eps**0.7)) & ~known & ~active.all(1)
+        running &= enters | ~on_optimal_face
+        slot = (enters & running)[:, None] & (
+            slots == jnp.where(active, len(slots), slots).min(1, keepdims=True)
+        )
+        support = _insert(support, slot, index[:, 0], column(index[:, 0]))
+        slopes = jnp.where(slot, jnp.take_along_axis(scores, index, 1), slot_scores) - level
+        move = _newton_step(support, active | slot, slopes)
+        room = jnp.where(move < 0, weights / -move, jnp.inf)
+        length = jnp.minimum(room.min(1, keepdims=True), 1)
+        moved = jnp.where(room <= length, 0, jnp.maximum(weights + length * move, 0))
+        running &= (length[:, 0] > 0) & jnp.isfinite(moved.sum(1))
+        weights = select(running, moved / moved.sum(1, keepdims=True), weights)
+        return count + 1, support._replace(weights=weights), length[:, 0] >= 1, running
+
+    def unfinished(state: tuple) -> Array:
+        return (state[0] < 8 * len(slots) + 16) & state[3].any()
+
+    at_vertex = (start.weights == 1).any(1)
+    return lax.while_loop(unfinished, advance, (0, start, at_vertex, running))[1]
+
+
+def _newton_step(support: Support, free: Array, slopes: Array) -> Array:
+    """The step to the minimum over the free slots that keeps the weights' sum."""
+    eps, identity = epsilon(slopes), identity_like(support.gram)
+    # A constant added to every entry changes nothing on the simplex, and makes the matrix definite
+    # for affinely independent columns. The ridge covers the rest.
+    constant = jnp.sum(support.weights * diagonal(support.gram), 1)[:, None, None] + eps
+    hessian = (support.gram + constant) * (1 + max(1e-12, 20 * eps) * identity)
+    hessian = jnp.where(free[:, :, None] & free[:, None], hessian, identity)
+    whitener = factorize(hessian, symmetric=True).whitener
+    ones = jnp.sum(whitener * free[:, None], 2)
+    pull = jnp.sum(whitener * jnp.where(free, slopes, 0)[:, None], 2)
+    multiplier = jnp.sum(ones * pull, 1, keepdims=True) / jnp.sum(ones * ones, 1, keepdims=True)
+    return jnp.where(free, jnp.sum(whitener * (multiplier * ones - pull)[:, :, None], 1), 0)
