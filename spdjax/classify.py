@@ -1,0 +1,168 @@
+"""Fitted classifiers as plain arrays, so that `spdjax.save` can store them, alone or in a model.
+
+`spdjax.estimators` and `spdjax fit` make them. Using them needs no scikit-learn.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from spdjax import boundary, densities, idlsc, spdsl
+from spdjax.distances import nearest_neighbors, pairwise_distance
+from spdjax.records import record, static
+from spdjax.remedies import project_to_range
+
+#: The most kernel values or votes that an SVM holds at a time.
+_BLOCK_ELEMENTS = 2**22
+
+
+@record("neighbors")
+class NeighborVote:
+    """Attributes:
+    references: (M, m, m), the training matrices.
+    labels: (M,), indices into `classes`.
+    weights: (M,), the worth of each reference's vote.
+    basis: (n, m) if the training data had a shared null space, and otherwise None.
+    by_distance: Divide each vote by its distance.
+    """
+
+    references: Any
+    labels: Any
+    weights: Any
+    basis: Any
+    k: int = static()
+    by_distance: bool = static()
+    metric: str = static()
+    classes: tuple = static()
+
+    def scores(self, x: Any) -> np.ndarray:
+        """Each class's share of the votes, (N, classes)."""
+        found = nearest_neighbors(in_range(x, self.basis), self.references, self.k, self.metric)
+        distances, indices = map(np.asarray, found)
+        votes = self.weights[indices].astype(np.float64)
+        if self.by_distance:
+            # Relative to the nearest, so that an exact match takes the whole vote.
+            ones = np.ones_like(distances)
+            votes *= np.divide(distances[:, :1], distances, out=ones, where=distances > 0)
+        totals = np.zeros((len(votes), len(self.classes)))
+        np.add.at(totals, (np.arange(len(votes))[:, None], self.labels[indices]), votes)
+        return totals / totals.sum(1, keepdims=True)
+
+
+@record("nearest_mean")
+class NearestMean:
+    """Attributes:
+    means: (classes, m, m).
+    scale: Probabilities are in proportion to exp(-(distance / scale)²).
+    basis: (n, m) if the training data had a shared null space, and otherwise None.
+    """
+
+    means: Any
+    scale: Any
+    basis: Any
+    metric: str = static()
+    classes: tuple = static()
+
+    def distances(self, x: Any) -> np.ndarray:
+        """The distance to each class's mean, (N, classes)."""
+        return np.asarray(pairwise_distance(in_range(x, self.basis), self.means, self.metric))
+
+    def scores(self, x: Any) -> np.ndarray:
+        """Each class's probability, (N, classes)."""
+        squares = (self.distances(x).astype(np.float64) / self.scale) ** 2
+        odds = np.exp(squares.min(1, keepdims=True) - squares)
+        return odds / odds.sum(1, keepdims=True)
+
+
+@record("svm")
+class SupportVectors:
+    """A one-against-one SVM with a Gaussian kernel, in LIBSVM's layout.
+
+    Attributes:
+        vectors: (S, d), class by class.
+        counts: (classes,), how many of them each class has.
+        coefficients: (classes - 1, S), each vector's signed weight against each other class.
+        intercepts: One for each pair of classes i < j. A positive decision is a vote for i.
+        gamma: The kernel is exp(-gamma d²).
+        features: What the vectors are: see `code_features`.
+    """
+
+    vectors: Any
+    counts: Any
+    coefficients: Any
+    intercepts: Any
+    gamma: Any
+    features: str = static()
+    classes: tuple = static()
+
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        """The pairs that each class wins, (N, classes), with ties broken by the margins."""
+        rows = max(1, _BLOCK_ELEMENTS // max(len(self.vectors), len(self.classes) ** 2))
+        blocks = np.split(np.asarray(vectors, np.float64), range(rows, len(vectors), rows))
+        return np.concatenate([self._votes(block) for block in blocks])
+
+    def _votes(self, x: np.ndarray) -> np.ndarray:
+        squares = (x**2).sum(1)[:, None] + (self.vectors**2).sum(1) - 2 * x @ self.vectors.T
+        kernel, ends = np.exp(-self.gamma * squares), np.cumsum(self.counts)
+        parts = map(slice, ends - self.counts, ends)
+        sums = np.stack([kernel[:, part] @ self.coefficients[:, part].T for part in parts], 1)
+        i, j = np.triu_indices(len(self.classes), 1)
+        margins = np.zeros((len(x), len(self.classes), len(self.classes)))
+        margins[:, i, j] = sums[:, i, j - 1] + sums[:, j, i] + self.intercepts
+        margins -= margins.mT
+        total = margins.sum(2)
+        return (margins > 0).sum(2) + total / (3 * (np.abs(total) + 1))
+
+
+def predict(model: Any, x: Any) -> np.ndarray:
+    """The labels (N,) of samples, by a model that holds a classifier or by a classifier alone."""
+    return np.array(classifier_of(model).classes)[scores(model, x).argmax(1)]
+
+
+def scores(model: Any, x: Any) -> np.ndarray:
+    """(N, classes), highest for the predicted class: probabilities, or an SVM's votes."""
+    classifier = classifier_of(model)
+    if isinstance(model, spdsl.Model):
+        x = spdsl.transform(model, x)
+    elif isinstance(classifier, SupportVectors):
+        x = code_features(model, x, classifier.features)
+    return classifier.scores(x)
+
+
+def classifier_of(model: Any) -> NeighborVote | NearestMean | SupportVectors:
+    if isinstance(model, NeighborVote | NearestMean):
+        return model
+    if getattr(model, "classifier", None) is None:
+        raise ValueError(
+            "This model holds no classifier, so it can transform but not predict. "
+            "`spdjax fit` saves one with the model if the data has labels."
+        )
+    return model.classifier
+
+
+def code_features(model: Any, x: Any, features: str) -> np.ndarray:
+    """The codes of samples as vectors for a classifier.
+
+    "sqrt" gives their square roots. "embed" gives `idlsc.embed` or, for histograms, the square
+    roots of the reconstructions, whose distances are Hellinger's.
+    """
+    if boundary.check_choice(features, "features", ("embed", "sqrt")) == "sqrt":
+        return np.sqrt(np.asarray(encode(model, x)))
+    codes = encode(model, x, sparse=model.max_nonzeros is not None)
+    if isinstance(model, densities.Model):
+        return np.sqrt(np.asarray(densities.reconstruct(model, codes)))
+    return np.asarray(idlsc.embed(model, codes))
+
+
+def encode(model: Any, x: Any, *, sparse: bool = False) -> Any:
+    """`idlsc.encode` or `densities.encode`, whichever the model is for."""
+    method = densities if isinstance(model, densities.Model) else idlsc
+    return method.encode(model, x, sparse=sparse)
+
+
+def in_range(x: Any, basis: Any) -> Any:
+    """Matrices in the range of a training set, whose `basis` is None at full rank."""
+    if basis is None:
+        return x
+    with boundary.enter(x) as call:
+        return project_to_range(call.stack(x, "x", len(basis)), basis)

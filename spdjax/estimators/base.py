@@ -1,0 +1,123 @@
+"""What the estimators share: tags, input as NumPy, seeds, and the training data's range."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from spdjax import boundary, classify
+from spdjax.linalg.cholesky import Factored
+from spdjax.remedies import range_basis
+
+
+class StackEstimator(BaseEstimator):
+    """An estimator whose X is a stack of matrices. Fitting sets `n_channels_`, their size."""
+
+    n_channels_: int
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        if tags.transformer_tags is not None:
+            tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _fitted_stack(self, x: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return as_stack(x, self.n_channels_)
+
+
+class ScoringClassifier(ClassifierMixin):
+    """A classifier whose `model_` is something that `spdjax.classify` can apply."""
+
+    model_: Any
+
+    @property
+    def classes_(self) -> np.ndarray:
+        return np.array(classify.classifier_of(self.model_).classes)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The label of each sample."""
+        best = self._scores(X).argmax(1)
+        return self.classes_[best]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of samples whose label is predicted."""
+        predicted = self.predict(X)
+        codes, classes = boundary.encode_labels(y, len(predicted), "y", min_classes=1)
+        correct = np.array(classes)[codes] == predicted
+        return float(np.average(correct, weights=as_weights(sample_weight, len(predicted))))
+
+    def _scores(self, x: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return classify.scores(self.model_, x)
+
+
+class Training(NamedTuple):
+    """Valid matrices (N, m, m) in their common range, their weights, and that range.
+
+    `basis` (n, m) projects onto it and `mixing` (n, m) maps back. Both are None at full rank.
+    """
+
+    x: np.ndarray
+    weights: np.ndarray
+    basis: np.ndarray | None
+    mixing: np.ndarray | None
+
+    @property
+    def n_channels(self) -> int:
+        return self.x.shape[-1] if self.basis is None else len(self.basis)
+
+
+def training_set(x: Any, sample_weight: Any) -> Training:
+    x = as_stack(x)
+    weights = as_weights(sample_weight, len(x))
+    if not weights.all():  # those matrices may hold anything
+        x = np.where(weights[:, None, None] > 0, x, x[weights.argmax()])
+    basis = mixing = None
+    if (found := range_basis(x)).shape[1] < x.shape[-1]:
+        basis, image = found, x.mean(0, np.float64) @ found
+        mixing = np.linalg.solve(found.T @ image, image.T).T.astype(x.dtype)
+        x = classify.in_range(x, basis)
+    check_definite(x)
+    return Training(x, weights, basis, mixing)
+
+
+def check_definite(x: np.ndarray) -> None:
+    with boundary.enter(x) as call:
+        call.map_spd(_nothing, x, name="x", cost=1)
+
+
+def _nothing(x: Factored) -> tuple:
+    return ()
+
+
+def in_channels(x: np.ndarray, mixing: np.ndarray | None) -> np.ndarray:
+    """Matrices of the training range, back in the input's coordinates."""
+    return x if mixing is None else mixing @ x @ mixing.T
+
+
+def as_stack(x: Any, size: int | None = None) -> np.ndarray:
+    with boundary.enter(x) as call:
+        return call.fetch(call.stack(x, "x", size))
+
+
+def as_weights(sample_weight: Any, count: int) -> np.ndarray:
+    with boundary.enter() as call:
+        return call.weights(sample_weight, count, "sample_weight")
+
+
+def as_seed(random_state: Any) -> int:
+    """An integer is its own seed, so that an estimator and its function give one result."""
+    if isinstance(random_state, numbers.Integral):
+        return boundary.check_integer(random_state, "random_state", 0)
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def fit_options(estimator: BaseEstimator, *others: str) -> dict[str, Any]:
+    """The parameters that the fitting function takes under the same names."""
+    parameters = estimator.get_params(deep=False)
+    return {k: v for k, v in parameters.items() if k not in ("random_state", *others)}
