@@ -112,7 +112,7 @@ def _visit(
         sides = [side if count > 16 else 1 << (count - 1).bit_length() for count in shape]
     else:
         sides = [min(side, 1 << (count - 1).bit_length()) for count in shape]
-    plan = pairwise.plan_tiles(metric, a, *sides, pairs)
+    plan = pairwise.plan_tiles(metric, a, sides[0], sides[1], pairs)
     left = _cut(a, sides[0])
     right = left if triangle else _cut(b, sides[1])
     # Strips are cut thin enough to give every core several, and thick enough to repay dispatch.
@@ -150,7 +150,7 @@ def _cut(features: Any, side: int) -> list[Any]:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _strip(plan: Plan, a: Any, b: Any, bounds: Array) -> Array:
-    """Rows `bounds[0]` to `bounds[1]` of a block, up to column `bounds[2]`. Other tiles are skipped."""
+    """Rows `bounds[0]` to `bounds[1]` of a block, up to column `bounds[2]`."""
     stop, triangle = bounds[1:3], bounds[3] > 0
 
     def first_column(row: Array) -> Array:

@@ -51,10 +51,10 @@ def distance(a: Any, b: Any, metric: str = "aim", squared: bool = False) -> Any:
             ) from None
         shape, count = positions[0].shape, positions[0].size
         unit = common_unit(call, rule, a, b)
-        features = [_features(call, rule, x, unit, name) for x, name in ((a, "a"), (b, "b"))]
+        a, b = _features(call, rule, a, unit, "a"), _features(call, rule, b, unit, "b")
         unroll = not rule.is_product and tuning.unroll_pairs(n, count)
         pairs = tuple(position.ravel() for position in positions)
-        values = blocks.listed_pairs(call, rule, unroll, *features, pairs)
+        values = blocks.listed_pairs(call, rule, unroll, a, b, pairs)
         return call.result(_finish(call, values.reshape(shape), unit, squared))
 
 
@@ -103,7 +103,7 @@ def nearest_neighbors(
 
 
 def common_unit(call: boundary.Call, metric: Metric, *stacks: Any) -> Any:
-    """A power of two near the data's size, for metrics whose squares could leave the float range."""
+    """A power of two near the data's size, for metrics whose squares could underflow."""
     if not metric.scales:
         return None
     xp = call.xp

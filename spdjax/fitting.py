@@ -177,7 +177,7 @@ class _Store:
                 f"{self.path} is not a checkpoint of this fit: the data or the settings differ. "
                 "Name another file, or delete it to start again."
             )
-        solver = self.call.distribute(structure.unflatten(saved.arrays))
+        solver = self.call.distribute(jax.tree.unflatten(structure, saved.arrays))
         return dataclasses.replace(state, solver=solver)
 
     def write(self, state: State) -> None:

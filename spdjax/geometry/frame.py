@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spdjax.geometry.means import kl_center_factor
+from spdjax.geometry.means import kl_center_factors
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import factorize
 from spdjax.linalg.products import congruence, einsum, gram, identity_like, matmul
@@ -77,12 +77,12 @@ def fit_frame(x: Array, weights: Array, shrinkage: Array) -> tuple[Frame, Array,
 
     inverses, healths = tiled(invert, x, tuning.batch_tile(n * n))
     in_range = kept[:, None] & kept
-    moments = (
+    mean, mean_inverse = (
         jnp.where(in_range, congruence(basis, einsum("n,nij->ij", weights, m)), identity_like(x))
         for basis, m in ((rough, x), (unrough.T, inverses))
     )
     center = factorize(
-        jnp.where(in_range, gram(kl_center_factor(*moments, False)), identity_like(x))
+        jnp.where(in_range, gram(kl_center_factors(mean, mean_inverse, False)[0]), identity_like(x))
     )
     whitener = matmul(center.whitener, rough) * kept[:, None]
     mixing = matmul(unrough, center.lower) * kept

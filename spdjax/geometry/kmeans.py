@@ -53,26 +53,28 @@ def lloyd(
     count = len(centers)
 
     def iterate(state: tuple[Clustering, Array]) -> tuple[Clustering, Array]:
-        last, settled = state
+        last, exact = state
         gaps, labels = nearest(metric, features, metric.features(factorize(last.centers), True), 1)
         labels, inertia = labels[:, 0], jnp.sum(weights * gaps[:, 0])
         unchanged = jnp.all((labels == last.labels) | (weights == 0))
         status = jnp.where(last.iterations >= max_iter, Status.MAX_ITER, Status.RUNNING)
-        status = jnp.where(unchanged & settled, Status.CONVERGED, status)
+        status = jnp.where(unchanged & exact, Status.CONVERGED, status)
         status = jnp.where(jnp.isfinite(inertia), status, Status.FAILED).astype(jnp.int32)
         running = status == Status.RUNNING
-        # Rough means are enough while samples still move between clusters.
-        tolerance = jnp.where(unchanged, epsilon(weights) ** 0.5, 0.3).astype(weights.dtype)
+        # Iterative means stay at their closed-form start until the clusters first settle.
+        exact |= unchanged | (last.iterations + 1 >= max_iter)
         groups = make_groups(labels, weights, count)
-        means = metric.mean(x, groups, tolerance, jnp.where(running, 50, -1))
+        means = metric.mean(x, groups, epsilon(weights) ** 0.5, jnp.where(running & exact, 50, -1))
         moves = running & (jax.ops.segment_sum(weights, labels, count) > 0)
         centers = select(moves, means.matrices, last.centers)
-        settled = unchanged | jnp.all(means.residual == 0)
-        return Clustering(centers, labels, inertia, last.iterations + running, status), settled
+        exact |= jnp.all(means.residual == 0)
+        return Clustering(centers, labels, inertia, last.iterations + running, status), exact
 
     unassigned = jnp.full(len(weights), -1, jnp.int32)
     start = Clustering(centers, unassigned, weights.sum(), jnp.int32(0), jnp.int32(Status.RUNNING))
-    return lax.while_loop(lambda s: s[0].status == Status.RUNNING, iterate, (start, False))[0]
+    return lax.while_loop(
+        lambda s: s[0].status == Status.RUNNING, iterate, (start, jnp.bool_(False))
+    )[0]
 
 
 def kmeans(

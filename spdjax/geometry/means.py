@@ -41,29 +41,29 @@ def without_padding(x: Array, weights: Array) -> Array:
 
 def group_sum(x: Array, groups: Groups) -> Array:
     """The weighted sum of the matrices in each group."""
-    if groups.count <= 16:
-        members = groups.index == jnp.arange(groups.count)[:, None]
-        return einsum("kn,nij->kij", jnp.where(members, groups.weights, 0), x)
-    return jax.ops.segment_sum(leading(groups.weights, x) * x, groups.index, groups.count)
+    if groups.size <= 16:
+        mask = groups.members == jnp.arange(groups.size)[:, None]
+        return einsum("kn,nij->kij", jnp.where(mask, groups.weights, 0), x)
+    return jax.ops.segment_sum(leading(groups.weights, x) * x, groups.members, groups.size)
 
 
 def _of_members(values: Array, groups: Groups) -> Array:
-    return values[0] if groups.count == 1 else values[groups.index]
+    return values[0] if groups.size == 1 else values[groups.members]
 
 
-def kl_center_factor(mean: Array, mean_inverse: Array, graded: bool = True) -> Array:
-    """F such that M = F Fᵀ solves `M mean_inverse M = mean`: the KL centre (iDLSC Lemma 2.5)."""
+def kl_center_factors(mean: Array, mean_inverse: Array, graded: bool) -> tuple[Array, Array]:
+    """F and F⁻¹, where M = F Fᵀ solves `M mean_inverse M = mean`: the KL centre (iDLSC Lemma 2.5)."""
     a, b = factorize(mean), factorize(mean_inverse)
-    root = sqrt_of_gram(matmul(b.lower.mT, a.lower), graded)
-    return matmul(b.whitener.mT, factorize(root).lower)
+    root = factorize(sqrt_of_gram(matmul(b.lower.mT, a.lower), graded))
+    return matmul(b.whitener.mT, root.lower), matmul(root.whitener, b.lower.mT)
 
 
 def kl_centers(x: Factored, groups: Groups, graded: bool = True) -> Array:
     """The KL centre of each group. An empty group gets the identity."""
-    empty = jax.ops.segment_sum(groups.weights, groups.index, groups.count) == 0
+    empty = jax.ops.segment_sum(groups.weights, groups.members, groups.size) == 0
     filler = empty[:, None, None] * identity_like(x.matrix)
-    moments = group_sum(x.matrix, groups) + filler, group_sum(x.inverse, groups) + filler
-    return gram(kl_center_factor(*moments, graded))
+    mean, mean_inverse = group_sum(x.matrix, groups) + filler, group_sum(x.inverse, groups) + filler
+    return gram(kl_center_factors(mean, mean_inverse, graded)[0])
 
 
 class Spectral(NamedTuple):
@@ -134,8 +134,8 @@ def newton_means(
     fixed_groups = groups._replace(weights=lax.stop_gradient(groups.weights))
     start = kl_centers(fixed, fixed_groups, graded=False)
     mean, residual = _newton(rule, fixed.lower, fixed_groups, factorize(start), tolerance, max_iter)
-    attach = functools.partial(_with_implicit_derivative, rule, groups.count)
-    return Means(attach(x, groups.weights, groups.index, mean), residual)
+    attach = functools.partial(_with_implicit_derivative, rule, groups.size)
+    return Means(attach(x, groups.weights, groups.members, mean), residual)
 
 
 def _newton(
@@ -153,7 +153,7 @@ def _newton(
 
     def iterate(state: tuple) -> tuple:
         count, best, residual, step, damping, active = state
-        trial = move(*best, step * damping[:, None, None])
+        trial = move(best[0], best[1], step * damping[:, None, None])
         local = _look(rule, trial[1], lower, groups)
         left = jnp.sqrt(inner(local.descent, local.descent))
         better = active & ~(left >= residual)
@@ -168,7 +168,7 @@ def _newton(
         best, step = select(better, (trial, fresh), (best, step))
         return count + 1, best, residual, step, damping, active
 
-    ones = jnp.ones(groups.count, lower.dtype)
+    ones = jnp.ones(groups.size, lower.dtype)
     state = (0, (start.lower, start.whitener), jnp.inf * ones, 0 * start.lower, ones, ones > 0)
     state = lax.while_loop(lambda s: (s[0] <= max_iter) & s[-1].any(), iterate, state)
     return gram(state[1][0]), state[2]

@@ -12,11 +12,11 @@ from spdjax.linalg.products import epsilon
 
 
 class Groups(NamedTuple):
-    """Samples divided into `count` groups, with weights that sum to 1 in each non-empty one."""
+    """Samples divided into `size` groups, with weights that sum to 1 in each non-empty one."""
 
-    index: Array
+    members: Array  # each sample's group
     weights: Array
-    count: int
+    size: int
 
 
 class Means(NamedTuple):

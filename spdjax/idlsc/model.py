@@ -10,7 +10,7 @@ from jax.sharding import Mesh
 
 from spdjax import boundary
 from spdjax.geometry.frame import Frame
-from spdjax.geometry.means import kl_center_factor
+from spdjax.geometry.means import kl_center_factors
 from spdjax.idlsc import coding, objective
 from spdjax.idlsc.coding import SparseCodes
 from spdjax.linalg.cholesky import Factored, factorize
@@ -30,6 +30,7 @@ class Model:
     history: (max_iter + 1,). The mean cost of a training matrix: its squared distance to its
         reconstruction, plus the locality term. It stays level after the last iteration.
     max_nonzeros: The most atoms in a code, or None for the paper's coder, which has no limit.
+        classifier: What `spdjax fit` adds so that the saved model can predict, or None.
     """
 
     atoms: Array
@@ -39,6 +40,7 @@ class Model:
     iterations: Array
     history: Array
     max_nonzeros: int | None = static()
+    classifier: Any = None
 
 
 def encode(model: Model, x: Any, *, sparse: bool = False, mesh: Mesh | None = None) -> Any:
@@ -145,7 +147,7 @@ def _decode(kernel: Any, model: Model, codes: Any) -> Any:
 def _center_factor(codes: Any, frame: Frame, table: Array) -> Array:
     codes = codes.to_dense(len(table)) if isinstance(codes, SparseCodes) else codes
     moments = objective.unflatten(matmul(codes, table), len(frame.kept))
-    return kl_center_factor(*moments, graded=False)
+    return kl_center_factors(*moments, graded=False)[0]
 
 
 def _reconstruct(codes: Any, frame: Frame, table: Array) -> Array:

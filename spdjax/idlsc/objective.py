@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from spdjax.geometry.means import kl_center_factor
+from spdjax.geometry.means import kl_center_factors
 from spdjax.linalg.cholesky import Factored, factorize
 from spdjax.linalg.functions import squared_log_norm
 from spdjax.linalg.products import congruence, matmul
@@ -48,7 +48,7 @@ def as_weights_on_table(x: Factored, slopes: Moments) -> Array:
 
 def error(seen: Moments) -> Array:
     """The squared affine-invariant distance from each sample to its reconstruction (Eq. 12)."""
-    return squared_log_norm(kl_center_factor(*seen, graded=False), graded=False)
+    return squared_log_norm(*kl_center_factors(*seen, graded=False), False)
 
 
 def bound(seen: Moments) -> Array:

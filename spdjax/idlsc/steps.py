@@ -1,7 +1,7 @@
 """The compiled parts of an iDLSC fit."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,10 +43,10 @@ class Settings(NamedTuple):
 class Numbers(NamedTuple):
     """The options that it does not depend on, so that they can be swept."""
 
-    locality: Array
-    tol: Array
-    shrinkage: Array
-    max_iter: Array
+    locality: Any
+    tol: Any
+    shrinkage: Any
+    max_iter: Any
 
 
 class Problem(NamedTuple):
@@ -155,7 +155,7 @@ def _algorithm_1(settings: Settings, problem: Problem, solver: Solver) -> Solver
         (atoms, codes),
         solver[:2],
     )
-    return Solver(*moved, progress)
+    return Solver(moved[0], moved[1], progress)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -6,21 +6,22 @@ differences `(f(a) - f(b)) / (a - b)` of the eigenvalues, each in a form that do
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from spdjax.linalg.cholesky import Factored
-from spdjax.linalg.products import congruence, from_spectrum, gram, inner, symmetrize
+from spdjax.linalg.logarithm import log_value
+from spdjax.linalg.products import congruence, from_spectrum, gram, inner, matmul, symmetrize
 from spdjax.linalg.spectrum import spd_spectrum, symmetric_spectrum
 
 
 class _Rule(NamedTuple):
     """A scalar function of (value, parameter), with what its derivatives need."""
 
-    value: Callable[[Array, Array], Array]
+    value: Callable[[Array, Any], Array]
     slope: Callable[[Array, Array, Array], Array]
 
 
@@ -42,13 +43,6 @@ _POWER = _Rule(
     lambda v, p: v**p,
     lambda a, b, p: p * _exp_slope(p * jnp.log(a), p * jnp.log(b)) * _log_slope(a, b),
 )
-_LOG_OVER_VALUE = _Rule(
-    lambda v, _: jnp.log(v) / v,
-    lambda a, b, _: (
-        (_log_slope(a, b) - jnp.log(jnp.maximum(a, b)) / jnp.maximum(a, b)) / jnp.minimum(a, b)
-    ),
-)
-
 
 Spectrum = tuple[Array, Array]
 
@@ -89,8 +83,20 @@ def _apply_jvp(rule: _Rule, primals: tuple, tangents: tuple) -> tuple[Array, Arr
     return from_spectrum(vectors, mapped), change
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _log(graded: bool, x: Array, factor: Array) -> Array:
+    return log_value(x, factor, graded)
+
+
+@_log.defjvp
+def _log_jvp(graded: bool, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    x, factor = primals
+    spectrum = _decompose(x, factor, graded)
+    return _apply_jvp(_LOG, (x, spectrum, None), (tangents[0], None, None))
+
+
 def logm(x: Factored, graded: bool = True) -> Array:
-    return _apply(_LOG, x.matrix, _decompose(x.matrix, x.lower, graded))
+    return _log(graded, x.matrix, x.lower)
 
 
 def sqrtm(x: Factored, graded: bool = True) -> Array:
@@ -109,8 +115,7 @@ def expm(s: Array) -> Array:
 
 def log_of_gram(factor: Array, graded: bool = True) -> Array:
     """`log(factor factorᵀ)`, without losing accuracy to the square of the condition number."""
-    x = gram(factor)
-    return _apply(_LOG, x, _decompose(x, factor, graded))
+    return _log(graded, gram(factor), factor)
 
 
 def sqrt_of_gram(factor: Array, graded: bool = True) -> Array:
@@ -119,19 +124,18 @@ def sqrt_of_gram(factor: Array, graded: bool = True) -> Array:
     return _apply(_SQRT, x, _decompose(x, factor, graded))
 
 
-def squared_log_norm(factor: Array, graded: bool = True) -> Array:
-    """`|log(factor factorᵀ)|²`, the squared affine-invariant distance from the identity."""
-    x = gram(factor)
-    return _squared_log_norm(x, _decompose(x, factor, graded))
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def squared_log_norm(factor: Array, inverse: Array, graded: bool) -> Array:
+    """`|log(factor factorᵀ)|²`, the squared affine-invariant distance from the identity.
+
+    The factor's `inverse` only serves the derivative.
+    """
+    log = log_of_gram(factor, graded)
+    return inner(log, log)
 
 
-@jax.custom_jvp
-def _squared_log_norm(x: Array, spectrum: Spectrum) -> Array:
-    return jnp.sum(jnp.log(spectrum[0]) ** 2, -1)
-
-
-@_squared_log_norm.defjvp
-def _squared_log_norm_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    # The gradient is itself a matrix function, so second derivatives are right too.
-    gradient = 2 * _apply(_LOG_OVER_VALUE, *primals)
-    return _squared_log_norm(*primals), inner(gradient, tangents[0])
+@squared_log_norm.defjvp
+def _squared_log_norm_jvp(graded: bool, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    # The gradient needs only the logarithm's value, so second derivatives are right too.
+    log = log_of_gram(primals[0], graded)
+    return inner(log, log), inner(4 * matmul(log, primals[1].mT), tangents[0])

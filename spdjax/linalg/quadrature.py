@@ -1,10 +1,12 @@
-"""The sum of squared log-eigenvalues of a tridiagonal matrix, without its eigenvalues.
+"""Logarithms of tridiagonal matrices, without their eigenvalues.
 
 With a = 1 / (1 + e^u), log²(l) is the integral over all real u of
 
     log(1 + a (l - 1)) + log(1 + (1 - a)(l - 1)) - log(l).
 
 Summed over the eigenvalues of T, each term is a determinant of I + a (T - I): an O(n) recurrence.
+Likewise log(T) is the integral of (1 - a)(I - (I + a (T - I))⁻¹), and the inverse of a tridiagonal
+matrix is of rank one above its diagonal, so the sum over the nodes is a matrix product.
 """
 
 import functools
@@ -17,13 +19,14 @@ from spdjax.linalg.products import einsum
 
 # Pivots multiplied before a logarithm is taken: few enough that the product cannot overflow.
 _GROUP = 8
+# The same for ratios of off-diagonals to pivots, which are kept above 1e-17.
+_BLOCK = 16
+_SPREAD = 2e4
 
 
 @functools.cache
-def _rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes `a` and their weights. The first node is 1, which gives the log-determinant."""
-    # Rounding in T spoils its small eigenvalues beyond this spread about 1 anyway.
-    spread, step, tail_nodes = (200.0, 1.1, 2) if single else (2e4, 0.7, 4)
+def _nodes(spread: float, step: float, tail_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes `a` and their weights in u, for eigenvalues between 1 / spread and spread."""
     u = (np.arange(200) + 0.5) * step
     q = 0.25 / np.cosh(u / 2) ** 2  # a (1 - a): the integrand is log(1 + q (l - 1)² / l)
     head = u < np.log(spread) + 1
@@ -33,14 +36,11 @@ def _rule(single: bool) -> tuple[np.ndarray, np.ndarray]:
     basis = np.linalg.qr(np.sqrt(tail)[:, None] * np.vander(tail, tail_nodes, increasing=True))[0]
     roots, vectors = np.linalg.eigh(basis.T @ (tail[:, None] * basis))
     q = np.concatenate([q[head], roots * q[~head][0]])
-    weights = 2 * step * np.concatenate([np.ones(head.sum()), vectors[0] ** 2 * tail.sum() / roots])
+    weights = step * np.concatenate([np.ones(head.sum()), vectors[0] ** 2 * tail.sum() / roots])
     small = 2 * q / (1 + np.sqrt(1 - 4 * q))
-    # These two have no weight. They meet a negative pivot if an eigenvalue is outside the spread.
+    # The last two have no weight. They meet a negative pivot if an eigenvalue is out of range.
     guards = [1 / (1 - 1 / spread), -1 / (spread - 1)]
-    return (
-        np.concatenate([[1.0], small, 1 - small, guards]),
-        np.concatenate([[-weights.sum()], weights, weights, [0.0, 0.0]]),
-    )
+    return np.concatenate([small, 1 - small, guards]), np.concatenate([weights, weights, [0, 0]])
 
 
 def log_moments(diagonal: Array, coupling: Array) -> tuple[Array, Array]:
@@ -49,7 +49,10 @@ def log_moments(diagonal: Array, coupling: Array) -> tuple[Array, Array]:
     The second is NaN where the eigenvalues are spread too far from 1 for the rule.
     """
     n, lanes = diagonal.shape
-    nodes, weights = (jnp.asarray(v, diagonal.dtype) for v in _rule(diagonal.dtype == jnp.float32))
+    # Rounding in T spoils its small eigenvalues beyond these spreads anyway.
+    rule = _nodes(200.0, 1.1, 2) if diagonal.dtype == jnp.float32 else _nodes(_SPREAD, 0.7, 4)
+    nodes = jnp.asarray(np.append(1, rule[0]), diagonal.dtype)
+    weights = jnp.asarray(np.append(-rule[1].sum(), 2 * rule[1]), diagonal.dtype)
     a = nodes[:, None]
     groups = -(-n // _GROUP)
     size = -(-n // groups)
@@ -69,3 +72,58 @@ def log_moments(diagonal: Array, coupling: Array) -> tuple[Array, Array]:
     rows = lax.optimization_barrier((offsets, couplings))
     (_, logdets), _ = lax.scan(advance, (ones, 0 * ones), rows)
     return logdets[0], einsum("k,kb->b", weights, logdets)
+
+
+def tridiagonal_log(diagonal: Array, off_diagonal: Array) -> Array:
+    """log(T), (B, n, n), from float64 diagonals (B, n) and off-diagonals (B, n - 1).
+
+    It is NaN where the condition number is above about 1e8.
+    """
+    count, n = diagonal.shape
+    a, weights = _nodes(_SPREAD, 0.6, 5)
+    weights = weights * (1 - a)
+    blocks = -(-n // _BLOCK)
+    size = -(-n // blocks)
+    padding = blocks * size - n
+    # Gershgorin's bound on the largest eigenvalue goes just below the top of the rule's range.
+    unit = (diagonal.max(1) + 2 * jnp.abs(off_diagonal).max(1))[:, None] / (0.99 * _SPREAD)
+    offsets = jnp.pad(diagonal / unit - 1, ((0, 0), (0, padding))).T[..., None]
+    couplings = jnp.pad(off_diagonal / unit, ((0, 0), (1, padding + 1))).T[..., None]
+    offsets, couplings = lax.optimization_barrier((offsets, couplings))
+    ones = jnp.ones((count, len(a)), diagonal.dtype)
+
+    def upward(pivot: Array, row: tuple[Array, Array]) -> tuple[Array, Array]:
+        fill = (a * row[1]) ** 2 / pivot
+        return 1 + a * row[0] - fill, fill
+
+    fills = lax.scan(upward, ones, (offsets, couplings[1:]), reverse=True)[1]
+
+    # Entry (i, j) of an inverse, for i <= j, is its entry (j, j) times the ratios from i to j.
+    # Running products of the ratios restart at each block, which keeps them within range.
+    def downward(state: tuple[Array, Array], row: tuple) -> tuple[tuple, tuple]:
+        ratio, product = state
+        offset, before, after, fill, restarts = row
+        pivot = 1 + a * offset + a * before * ratio
+        pivot = jnp.where(pivot > 0, pivot, jnp.nan)
+        ratio = -a * after / pivot
+        ratio = jnp.where(jnp.abs(ratio) < 1e-17, 1e-17, ratio)
+        product = jnp.where(restarts, 1, product)
+        return (ratio, product * ratio), (
+            product * ratio,
+            weights * product / (pivot - fill),
+            1 / product,
+        )
+
+    restarts = np.arange(blocks * size) % size == 0
+    rows = offsets, couplings[:-1], couplings[1:], fills, restarts
+    products, right, left = lax.scan(downward, (0 * ones, ones), rows)[1]
+    right, left = (x.swapaxes(0, 1).reshape(count, blocks, size, -1) for x in (right, left))
+    columns, bridge = [], ones[:, None]
+    for j in range(blocks):
+        reach = (left[:, : j + 1] * bridge[:, :, None]).reshape(count, -1, len(a))
+        column = einsum("bik,bjk->bij", reach, right[:, j])
+        columns.append(jnp.pad(column, ((0, 0), (0, (blocks - j - 1) * size), (0, 0))))
+        bridge = jnp.concatenate([bridge * products[(j + 1) * size - 1][:, None], ones[:, None]], 1)
+    upper = jnp.concatenate(columns, 2)[:, :n, :n]
+    resolvents = jnp.where(np.tri(n, dtype=bool), upper.mT, upper)
+    return (weights.sum() + jnp.log(unit))[..., None] * jnp.eye(n, dtype=unit.dtype) - resolvents

@@ -5,6 +5,8 @@ They are not differentiable: see `functions` for that.
 
 import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,12 +43,19 @@ def spd_spectrum(x: Array, factor: Array, graded: bool) -> tuple[Array, Array]:
     values, vectors = symmetric_spectrum(x.reshape(-1, n, n))
     if graded:
         flagged = values[:, 0] < max(1e-8, 1e3 * epsilon(x)) * values[:, -1]
-        factor = factor.reshape(-1, n, n)
-        group = min(32, 2**15 // (n * n)) if tuning.on_cpu() else tuning.batch_tile(8 * n * n)
-        values, vectors = repair((values, vectors), flagged, lambda i: factor[i], _jacobi, group)
+        values, vectors = redo_from_factors((values, vectors), flagged, factor.reshape(-1, n, n))
     else:
         values = jnp.maximum(values, epsilon(x) * values[:, -1:])
     return values.reshape(*batch, n), vectors.reshape(x.shape)
+
+
+def redo_from_factors(
+    results: Any, flagged: Array, factors: Array, finish: Callable[[Any], Any] = lambda s: s
+) -> Any:
+    """Replace the flagged results by `finish` of the accurate spectrum of `factors factorsᵀ`."""
+    size = factors.shape[-1] ** 2
+    group = min(32, 2**15 // size) if tuning.on_cpu() else tuning.batch_tile(8 * size)
+    return repair(results, flagged, lambda i: factors[i], lambda f: finish(_jacobi(f)), group)
 
 
 def _jacobi(factor: Array) -> tuple[Array, Array]:

@@ -36,6 +36,14 @@ def lanes_for_eigh(n: int, batch: int) -> bool:
     return n <= 12 and batch >= _MIN_LANES
 
 
+def quadrature_for_log(n: int, batch: int) -> bool:
+    return on_cpu() and 12 < n <= 200 and batch * n * n >= 4096
+
+
+def quadrature_tile(n: int) -> int:
+    return max(power_of_two(2**14 / (n * n)), 4)
+
+
 def unroll_pairs(n: int, pairs: int) -> bool:
     """Whether a job is large enough to repay compiling a kernel unrolled over its size."""
     return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 8) and pairs >= 800 * n

@@ -94,7 +94,7 @@ def init(point: Array, shape: tuple[int, ...] = (), size: Any = 1.0) -> State:
 
 
 def step(objective: Callable[[Array], Array], space: Space, state: State) -> State:
-    """Try one step. If it is too long its size is halved, and if it climbs the momentum restarts."""
+    """Try one step. If it is too long its size halves, and if it climbs the momentum restarts."""
     ahead, pull = jax.vjp(objective, state.lookahead)
     candidate, decrease = space.descend(state.lookahead, pull(jnp.ones_like(ahead))[0], state.size)
     smooth = objective(candidate)

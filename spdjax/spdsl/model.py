@@ -26,6 +26,7 @@ class Model:
         stays level after the last iteration.
     metric: The name of the metric that W was learned for.
     classes: The sorted label names, or None if the labels were traced.
+        classifier: What `spdjax fit` adds so that the saved model can predict, or None.
     """
 
     projection: Array
@@ -36,6 +37,7 @@ class Model:
     history: Array
     metric: str = static()
     classes: tuple | None = static()
+    classifier: Any = None
 
 
 def transform(model: Model, x: Any, *, mesh: Mesh | None = None) -> Any:

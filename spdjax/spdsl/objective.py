@@ -52,7 +52,7 @@ def masked_graph(
 
 
 def sampled_graph(edges: Edges, classes: Array, weights: Array) -> Graph:
-    """Centred over the chosen pairs only, so that alignment is their correlation with the labels."""
+    """Centred over the chosen pairs only: alignment is then their correlation with the labels."""
     shares = edges.multiplicity * weights[edges.first] * weights[edges.second]
     shares /= shares.sum()
     same = (classes[edges.first] == classes[edges.second]).astype(weights.dtype)

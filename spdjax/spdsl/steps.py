@@ -1,7 +1,7 @@
 """The compiled parts of an SPDSL fit."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -44,13 +44,13 @@ class Settings(NamedTuple):
 class Numbers(NamedTuple):
     """The options that it does not depend on, so that they can be swept."""
 
-    bandwidth: Array
-    within: Array
-    between: Array
-    tol: Array
-    shrinkage: Array
-    seed: Array
-    max_iter: Array
+    bandwidth: Any
+    within: Any
+    between: Any
+    tol: Any
+    shrinkage: Any
+    seed: Any
+    max_iter: Any
 
 
 class Problem(NamedTuple):

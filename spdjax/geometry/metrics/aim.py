@@ -52,6 +52,10 @@ def _fast(a: Factors, b: Factors, unroll: bool) -> tuple[Array, Array]:
     return values, cancels(values, n)
 
 
+def _smooth(a: Factors, b: Factors, graded: bool) -> Array:
+    return squared_log_norm(matmul(a.whitener, b.lower), matmul(b.whitener, a.lower), graded)
+
+
 def _curvature(a: Array, b: Array) -> Array:
     half_gap = (a - b) / 2
     return jnp.where(half_gap == 0, 1, half_gap / jnp.tanh(half_gap))
@@ -62,6 +66,6 @@ AIM = Metric(
     features=factors,
     fast=_fast,
     exact=lambda a, b: jnp.sum(log_eigenvalues(a, b) ** 2, -1),
-    smooth=lambda a, b, graded: squared_log_norm(matmul(a.whitener, b.lower), graded),
+    smooth=_smooth,
     mean=functools.partial(newton_means, Spectral(lambda logs: logs, _curvature)),
 )

@@ -27,7 +27,7 @@ def _flat_metric(
 ) -> Metric:
     def mean(x: Factored, groups: Groups, *_: Any) -> Means:
         matrices = back(group_sum(forward(x, True), groups))
-        return Means(matrices, jnp.zeros(groups.count, matrices.dtype))
+        return Means(matrices, jnp.zeros(groups.size, matrices.dtype))
 
     return Metric(
         name=name,

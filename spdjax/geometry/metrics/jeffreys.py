@@ -32,7 +32,7 @@ def _exact(a: _Features, b: _Features) -> Array:
 
 
 def _mean(x: Factored, groups: Groups, *_: Any) -> Means:
-    return Means(kl_centers(x, groups), jnp.zeros(groups.count, x.matrix.dtype))
+    return Means(kl_centers(x, groups), jnp.zeros(groups.size, x.matrix.dtype))
 
 
 JEFFREYS = Metric(
