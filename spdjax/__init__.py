@@ -1,6 +1,6 @@
 """Learning on symmetric positive definite matrices, in JAX."""
 
-from spdjax import idlsc, spdsl
+from spdjax import classify, densities, idlsc, spdsl
 from spdjax.archive import load, save
 from spdjax.batch import sweep, unstack
 from spdjax.centers import class_means, kl_center, kmeans, mean
@@ -15,7 +15,9 @@ __all__ = [
     "ConvergenceWarning",
     "Status",
     "class_means",
+    "classify",
     "covariance",
+    "densities",
     "distance",
     "expm",
     "from_tangent",

@@ -1,0 +1,139 @@
+"""The compiled parts of a fit to histograms."""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from spdjax import fitting
+from spdjax.densities import coding
+from spdjax.densities.divergences import cross_divergences, divergences
+from spdjax.densities.histograms import smoothed
+from spdjax.densities.model import Model
+from spdjax.geometry.kmeans import draw
+from spdjax.geometry.pairwise import smallest
+from spdjax.linalg.products import matmul
+from spdjax.linalg.tiling import by_sample, select
+from spdjax.optim.progress import (
+    Progress,
+    has_levelled,
+    iterate,
+    record_iteration,
+    start_progress,
+)
+from spdjax.status import Status
+
+_KMEANS_ITERATIONS = 20
+_ATOM_STEPS = 4
+
+
+class Settings(NamedTuple):
+    """The options that a compilation depends on."""
+
+    n_atoms: int
+    slots: int
+    capacity: int
+
+
+class Problem(NamedTuple):
+    p: Array
+    weights: Array
+    locality: Array
+    smoothing: Array
+    tol: Array
+
+
+class Solver(NamedTuple):
+    atoms: Array
+    progress: Progress
+
+
+def _kmeans(key: Array, problem: Problem, count: int) -> Array:
+    """K-means++ and Lloyd's algorithm under KL, whose centres are plain means (Theorem 2.3)."""
+    p, weights, smooth = problem.p, problem.weights, smoothed(problem.p, problem.smoothing)
+
+    def seed(state: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], Array]:
+        chance, gap = state
+        index = draw(key, jnp.where(chance.sum() > 0, chance, weights))
+        gap = jnp.minimum(gap, divergences(smooth, smooth[index]))
+        return (weights * gap, gap), index
+
+    def lloyd(_: Array, centers: Array) -> Array:
+        labels = smallest(cross_divergences(smooth, smoothed(centers, problem.smoothing)), 1)[1]
+        sums = jax.ops.segment_sum(weights[:, None] * p, labels[:, 0], count)
+        return _rescaled(sums, centers)
+
+    start = weights, jnp.full_like(weights, jnp.inf)
+    seeds = lax.scan(seed, start, jax.random.split(key, count))[1]
+    return lax.fori_loop(0, _KMEANS_ITERATIONS, lloyd, p[seeds])
+
+
+def _rescaled(masses: Array, atoms: Array) -> Array:
+    """Rows of `masses` as histograms. An atom without mass stays as it is."""
+    totals = masses.sum(1)
+    return select(totals > 0, masses / totals[:, None], atoms)
+
+
+def _move_atoms(problem: Problem, codes: Array, atoms: Array) -> Array:
+    """One step of expectation-maximisation, which cannot raise the cost."""
+    p, smooth = smoothed(problem.p, problem.smoothing), smoothed(atoms, problem.smoothing)
+    shares = (problem.weights[:, None] * codes).T
+    masses = smooth * matmul(shares, p / matmul(codes, smooth))
+    masses += problem.locality * matmul(shares, p)
+    # A smoothed atom cannot go below the floor. Bins held at it leave less for the others.
+    floor, level = problem.smoothing / p.shape[1], masses.sum(1, keepdims=True)
+    for _ in range(3):
+        held = masses < floor * level
+        level = jnp.where(held, 0, masses).sum(1, keepdims=True)
+        level /= 1 - floor * held.sum(1, keepdims=True, dtype=p.dtype)
+    return _rescaled(jnp.maximum(masses - floor * level, 0) * problem.p.any(0), atoms)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def begin(
+    settings: Settings, problem: Problem, key: Array, max_iter: Array
+) -> tuple[Problem, Solver]:
+    p = jnp.where(problem.weights[:, None] > 0, problem.p, problem.p[problem.weights.argmax()])
+    problem = problem._replace(p=by_sample(p), weights=problem.weights / problem.weights.sum())
+    atoms = _kmeans(jax.random.wrap_key_data(key), problem, settings.n_atoms)
+    return problem, Solver(atoms, start_progress(max_iter, settings.capacity, p.dtype))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def advance(settings: Settings, problem: Problem, solver: Solver, steps: Array) -> Solver:
+    def recode_and_move(solver: Solver) -> Solver:
+        sparse, costs = coding.sparse_codes(
+            problem.p, solver.atoms, problem.locality, problem.smoothing, settings.slots
+        )
+        value = jnp.sum(problem.weights * costs)
+        levelled = has_levelled(solver.progress, value, problem.tol, 2)
+        progress = record_iteration(solver.progress, value, levelled)
+        codes = sparse.to_dense(settings.n_atoms)
+        atoms = lax.fori_loop(
+            0,
+            jnp.where(progress.status == Status.RUNNING, _ATOM_STEPS, 0),
+            lambda _, atoms: _move_atoms(problem, codes, atoms),
+            solver.atoms,
+        )
+        return Solver(atoms, progress)
+
+    return iterate(recode_and_move, solver, steps)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def conclude(settings: Settings, problem: Problem, solver: Solver) -> Model:
+    progress = solver.progress
+    return Model(
+        atoms=fitting.blank_if_failed(progress.status, solver.atoms),
+        locality=problem.locality,
+        smoothing=problem.smoothing,
+        status=progress.status,
+        iterations=jnp.maximum(progress.iteration, 0),
+        history=progress.history,
+        max_nonzeros=settings.slots,
+    )
+
+
+METHOD = fitting.Method("iDLSC on histograms", advance, conclude)
