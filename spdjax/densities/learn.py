@@ -41,7 +41,7 @@ def fit(
         mesh: Split the samples over these devices.
         weights: * N sample weights. Zero marks padding, whose rows may hold anything.
         locality: * The weight on Σ w KL(p, atom), which prefers nearby atoms and fewer of them.
-            Default 0.1. The paper's objective has 0.
+            Default 0.3. The paper's objective has 0.
         max_nonzeros: The most atoms in a code. Default 16.
         smoothing: * The share of the uniform histogram that is mixed into both sides of each
             divergence, which keeps it finite. From 1e-6 to 0.5; default 0.01.
@@ -96,7 +96,7 @@ def _start(
     problem = steps.Problem(
         p,
         weights,
-        locality=call.cast(check_number(0.1 if locality is None else locality, "locality", 0)),
+        locality=call.cast(check_number(0.3 if locality is None else locality, "locality", 0)),
         smoothing=call.cast(check_number(smoothing, "smoothing", 1e-6, 0.5)),
         tol=call.cast(check_number(1e-3 if tol is None else tol, "tol", 0)),
     )
