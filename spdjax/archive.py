@@ -37,6 +37,9 @@ def load(path: str | os.PathLike) -> Any:
         file.seek(0)
         try:
             with np.load(file, allow_pickle=False) as arrays:
+                # NumPy alone would miss damage that makes it stop short of a member's checksum.
+                if _HEADER in arrays and (member := arrays.zip.testzip()):
+                    raise zipfile.BadZipFile(f"wrong checksum for {member}")
                 if _HEADER not in arrays:
                     raise _Unusable(
                         f"is not a spdjax model: it holds {', '.join(arrays.files[:5])}"

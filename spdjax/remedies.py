@@ -19,7 +19,6 @@ def shrink(x: Any, amount: Any = 0.01) -> Any:
     amount = boundary.check_number(amount, "amount", 0, 1)
     with boundary.enter(x, also=amount) as call:
         x = call.matrices(x, "x")
-        shrunk = symmetrize(frame.shrink(x, call.cast(amount)))
         if not call.traced:
             host = call.fetch(x)
             check_semidefinite(host, "x")
@@ -28,7 +27,7 @@ def shrink(x: Any, amount: Any = 0.01) -> Any:
                     f"{subject('x', x.shape[:-2], flat)} zero on a channel, which shrinkage cannot "
                     "mend. If it is flat throughout, use spdjax.project_to_range(x) first."
                 )
-        return call.result(shrunk)
+        return call.result(symmetrize(frame.shrink(x, call.cast(amount))))
 
 
 def range_basis(x: Any) -> Any:
@@ -68,8 +67,9 @@ def project_to_range(x: Any, basis: Any = None) -> Any:
         elif not call.traced:
             check_semidefinite(call.fetch(x), "x")
         basis, n = call.array(basis, "basis"), x.shape[-1]
-        if basis.ndim != 2 or len(basis) != n:
+        if basis.ndim != 2 or len(basis) != n or not basis.size:
             raise ValueError(f"basis must have shape ({n}, rank); got {basis.shape}.")
+        call.check_finite(basis, "basis")
         reduced = call.map(_project, x.reshape(-1, n, n), basis, cost=4 * n**3)
         return call.result(reduced.reshape(x.shape[:-2] + reduced.shape[1:]))
 

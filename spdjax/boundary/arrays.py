@@ -13,9 +13,9 @@ def working_dtype(data: Any) -> np.dtype:
     """Float32 if that holds all of the data, and otherwise float64."""
     single = None
     for leaf in jax.tree.leaves(data):
-        if isinstance(leaf, np.ndarray) and leaf.dtype == object and leaf.size:
-            leaf = leaf.flat[0]
         dtype = leaf.dtype if isinstance(leaf, jax.Array) else np.asarray(leaf).dtype
+        if dtype.hasobject and np.ndim(leaf):
+            dtype = working_dtype(np.asarray(leaf).tolist())
         if not jnp.issubdtype(dtype, jnp.floating):
             if not isinstance(leaf, jax.Array) or jax.config.jax_enable_x64:
                 return np.dtype(np.float64)
@@ -44,7 +44,7 @@ def as_real_array(x: Any, name: str) -> Any:
 def _as_numpy(x: Any, name: str) -> np.ndarray:
     if np.ma.is_masked(x):
         return np.where(x.mask, np.nan, x.data)
-    if isinstance(x, np.ndarray) and x.dtype == object:
+    if hasattr(x, "__array__") and (x := np.asarray(x)).dtype == object:
         is_cell_array = x.size and np.ndim(x.flat[0]) and x.ndim == 2 and 1 in x.shape
         x = (x.ravel() if is_cell_array else x).tolist()
     try:

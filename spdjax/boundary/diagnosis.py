@@ -38,13 +38,25 @@ def check_spd(
         sample = np.flatnonzero(used)
         sample = complete(x[sample[:: len(sample) // _SAMPLE + 1]])
         rank = int(shared_range(sample, np.ones(len(sample), x.dtype)).kept.sum())
-        lowest = _lowest_relative_eigenvalue(complete(x[indices]).astype(np.float64))
+        suspects = complete(x[indices]).astype(np.float64)
+        lowest = _lowest_relative_eigenvalue(suspects)
+    if rank < x.shape[-1] and used.sum() == 1:
+        raise ValueError(
+            f"{name} is singular, with rank {rank} of {x.shape[-1]}. If its null space is that of "
+            "all your matrices, as after an average reference, pass them together through "
+            "spdjax.project_to_range(x). Otherwise use spdjax.shrink(x, 0.01)."
+        )
     if rank < x.shape[-1]:
         raise ValueError(
             f"{name} is singular, with rank {rank} of {x.shape[-1]} and one null space throughout, "
             "as after an average reference or with a flat or interpolated channel. Project it with "
             "spdjax.project_to_range(x), together with anything it is compared to. A model drops "
             "such a null space by itself if its training matrices have it."
+        )
+    if len(flat := indices[(diagonal(suspects) == 0).any(-1)]):
+        raise ValueError(
+            f"{subject(name, batch, flat)} zero on a channel that is live in others, which "
+            "shrinkage cannot mend. Drop those samples, or that channel."
         )
     if len(singular := indices[~(health[indices] > 0) | (lowest < eps)]):
         raise ValueError(

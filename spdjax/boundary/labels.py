@@ -31,8 +31,10 @@ def encode_labels(
         raise ValueError(f"{name} must hold one value for each of {count} samples; got {found}.")
     if traced:
         return Labels(values, None)
-    used = slice(None) if weights is None or is_traced(weights) else np.asarray(weights) > 0
-    _check_discrete(values[used], name)
+    used = (
+        np.ones(count, bool) if weights is None or is_traced(weights) else np.asarray(weights) > 0
+    )
+    _check_discrete(values, used, name)
     classes = np.unique(values[used])
     if len(classes) < min_classes:
         raise ValueError(
@@ -43,9 +45,11 @@ def encode_labels(
 
 
 def _as_array(labels: Any, name: str) -> np.ndarray:
+    if np.ma.is_masked(labels):
+        raise ValueError(f"{name} has a missing (masked) value at index {labels.mask.argmax()}.")
     # Through objects, since NumPy would turn a missing value among strings into the class "nan".
     values = np.asarray(labels, object if isinstance(labels, list | tuple) else None)
-    if values.dtype == object:
+    if values.dtype.kind in "OT":
         items = [
             np.asarray(item).item() if hasattr(item, "ndim") and item.size == 1 else item
             for item in values.flat
@@ -62,11 +66,11 @@ def _as_array(labels: Any, name: str) -> np.ndarray:
     return np.strings.decode(values) if values.dtype.kind == "S" else values
 
 
-def _check_discrete(values: np.ndarray, name: str) -> None:
+def _check_discrete(values: np.ndarray, used: np.ndarray, name: str) -> None:
     if values.dtype.kind not in "biufU":
         raise ValueError(f"{name} must be integers or text; got dtype {values.dtype}.")
     if values.dtype.kind == "f":
-        odd = np.flatnonzero(~np.isfinite(values) | (values != np.round(values)))
+        odd = np.flatnonzero(used & (~np.isfinite(values) | (values != np.round(values))))
         if len(odd):
             raise ValueError(
                 f"{name} must name classes, but hold continuous or missing values, such as "

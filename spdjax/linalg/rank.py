@@ -14,6 +14,9 @@ from spdjax.linalg.products import diagonal
 
 # Of the geometric mean of the two diagonal entries. Float32 sums stay well within it.
 ASYMMETRY_TOLERANCE = 1e-4
+_SINGLE_EPS = float(np.finfo(np.float32).eps)
+# The most relative variance that rounding the signals to float32 leaves in a null direction.
+_SIGNAL_NOISE = 1e-13
 
 
 def is_asymmetric(x: Any) -> Any:
@@ -61,5 +64,16 @@ def shared_range(x: Any, weights: Any) -> SharedRange:
     suspects = vectors * below_gap / scale[:, None]
     along = xp.einsum("nij,ij->n", x, xp.matmul(suspects, suspects.T, **exact), **exact)
     rounding = xp.any((along <= 0) & (weights > 0))
-    null = (relative < 2 * eps) | (below_gap & (rounding | (relative < max(1e-11, 4 * eps))))
+    # A few matrices may all round upwards, so then it counts that they hold float32 values.
+    single = (eps == _SINGLE_EPS) | (
+        (xp.sum(weights > 0) < 24) & _fits_float32(x[weights.argmax()])
+    )
+    floor = xp.where(single, 4 * _SINGLE_EPS, _SIGNAL_NOISE).astype(x.dtype)
+    null = (relative < 2 * eps) | (below_gap & (rounding | (relative < floor)))
     return SharedRange(scale, values, vectors, ~null)
+
+
+def _fits_float32(x: Any) -> Any:
+    xp = x.__array_namespace__()
+    digits = xp.frexp(x)[0] * 2**24
+    return xp.all(digits == xp.round(digits))

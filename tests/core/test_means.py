@@ -1,0 +1,163 @@
+import jax
+import numpy as np
+import pytest
+import support
+from pyriemann.geometry import mean as theirs
+from pyriemann.geometry.tangentspace import tangent_space
+from support import (
+    INVARIANT_METRICS,
+    METRICS,
+    assert_close,
+    base_stack,
+    congruent,
+    in_units,
+    slope,
+    spectral,
+    squared_distances,
+    symmetric,
+    with_spectrum,
+)
+
+import spdjax
+from spdjax import Status, mean
+
+every_metric = pytest.mark.parametrize("metric", METRICS)
+
+
+def their_mean(x, weights, metric):
+    options = {"tol": 1e-12, "maxiter": 2000} if metric in ("aim", "stein") else {}
+    name = {"aim": "riemann", "stein": "logdet", "jeffreys": "kullback_sym", "lem": "logeuclid"}
+    function = getattr(theirs, "mean_" + name.get(metric, "euclid"))
+    return function(x, sample_weight=weights, **options)
+
+
+@every_metric
+def test_weighted_means_agree_with_pyriemann(x, rng, metric):
+    weights = rng.uniform(0.1, 2, 20)
+    assert_close(mean(x, weights, metric), their_mean(x, weights, metric), 1e-9)
+
+
+@pytest.mark.filterwarnings("ignore:Convergence not reached")
+def test_ssvep_centres_agree_with_pyriemann(data_dir):
+    x = np.load(data_dir / "ssvep_exo_cov.npz")["covariances"].astype(float)
+    assert_close(spdjax.kl_center(x), theirs.mean_kullback_sym(x), 1e-9)
+    assert_close(mean(x), theirs.mean_riemann(x, tol=1e-10, maxiter=100), 1e-7)
+
+
+@pytest.mark.parametrize("metric", METRICS[:4])
+def test_geometric_mean_of_two(metric):
+    x = np.tile([np.diag([9.0] + [1] * 7), np.eye(8)], (10, 1, 1))
+    assert_close(mean(x, metric=metric), np.diag([3.0] + [1] * 7), 1e-12)
+
+
+@pytest.mark.parametrize("metric", ["aim", "stein"])
+def test_widely_spread_matrices_converge_or_say_so(rng, metric):
+    x = with_spectrum(rng, np.logspace(-3, 3, 8)) * np.logspace(-3, 3, 20)[:, None, None]
+    seen = congruent(spectral(lambda v: v**-0.5, mean(x, metric=metric)), x)
+    pull = np.log if metric == "aim" else lambda v: (v - 1) / (v + 1)
+    assert np.abs(spectral(pull, seen).mean(0)).max() < 1e-8
+    with pytest.warns(spdjax.ConvergenceWarning, match="did not converge"):
+        mean(x, metric=metric, max_iter=1)
+
+
+@every_metric
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+def test_scale_units_and_order(x, rng, metric, dtype, tolerance):
+    expected = mean(x, metric=metric)
+    for scale in (1e-10, 1e-26, 1e12):
+        found = mean((scale * rng.permutation(x)).astype(dtype), metric=metric)
+        assert found.dtype == dtype
+        assert_close(found, scale * expected, tolerance)
+    if metric != "lem":
+        found = mean(in_units(x).astype(dtype), metric=metric)
+        assert_close(in_units(found, 1 / support.UNITS), expected, tolerance)
+
+
+def test_log_euclidean_mean_with_mixed_units(x):
+    copies = np.tile(in_units(x[0]), (20, 1, 1))
+    assert_close(in_units(mean(copies, metric="lem"), 1 / support.UNITS), x[0], 1e-6)
+
+
+@pytest.mark.parametrize("metric", INVARIANT_METRICS)
+def test_congruence(x, rng, metric):
+    a = rng.standard_normal((8, 8))
+    assert_close(mean(congruent(a, x), metric=metric), congruent(a, mean(x, metric=metric)), 1e-9)
+
+
+@every_metric
+def test_weights_count_copies_and_zero_leaves_out(x, metric):
+    counts = np.array([0, 3, 0, 2] + [1] * 16)
+    expected = mean(np.repeat(x, counts, 0), metric=metric)
+    x[0], x[2] = np.nan, 0
+    assert_close(mean(x, counts, metric), expected, 1e-9)
+
+
+def test_class_means_follow_the_sorted_labels(x, labels):
+    found = spdjax.class_means(x, np.array(["right", "left"])[labels], metric="jeffreys")
+    assert_close(found, [support.kl_center(x[labels == c], np.ones(10)) for c in (1, 0)], 1e-12)
+
+
+@pytest.mark.parametrize("metric", METRICS[:4])
+def test_derivatives_in_matrices_and_weights(x64, rng, metric):
+    x, weights = base_stack(count=5, n=3, samples=10)[0], rng.uniform(0.5, 2, 5)
+    x[0] = np.eye(3)
+    dx, dw, probe = symmetric(rng, 5, 3), rng.standard_normal(5), symmetric(rng, 3)
+    gx, gw = jax.jit(jax.grad(lambda x, w: (probe * mean(x, w, metric)).sum(), (0, 1)))(x, weights)
+    expected = slope(lambda t: np.sum(probe * their_mean(x + t * dx, weights + t * dw, metric)))
+    assert_close(np.sum(gx * dx) + gw @ dw, expected, 1e-6)
+
+
+def test_tangent_coordinates(x):
+    reference = mean(x)
+    vectors = spdjax.to_tangent(x, reference)
+    assert_close(vectors, tangent_space(x, reference), 1e-12)
+    assert_close(spdjax.from_tangent(vectors, reference), x, 1e-12)
+    assert_close(mean(spdjax.recenter(x, reference)), np.eye(8), 1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+def test_tangent_coordinates_with_mixed_units(x, dtype, tolerance):
+    scaled = in_units(x).astype(dtype)
+    vectors = spdjax.to_tangent(scaled, scaled[0])
+    assert_close(np.sum(vectors**2, 1), squared_distances(x, x[:1], "aim")[:, 0], tolerance)
+    assert_close(in_units(spdjax.from_tangent(vectors, scaled[0]), 1 / support.UNITS), x, tolerance)
+
+
+def test_tangent_derivatives(x64, rng):
+    x, dx = base_stack(count=3, n=3)[0], symmetric(rng, 3, 3)
+    x[0] = x[2] = np.eye(3)
+
+    def moved(x):
+        return spdjax.from_tangent(spdjax.to_tangent(x[:2], x[2]) / 2, x[2])
+
+    def midpoints(t):
+        y = x + t * dx
+        return np.stack([support.kl_center(y[[i, 2]], np.ones(2)) for i in range(2)])
+
+    assert_close(jax.jit(lambda x: jax.jvp(moved, (x,), (dx,))[1])(x), slope(midpoints), 1e-8)
+
+
+@pytest.mark.parametrize("metric", ["aim", "euclidean"])
+def test_kmeans_finds_separated_clusters(x, metric):
+    truth = np.arange(20) % 3
+    x = (x + 20 * np.eye(8)) * np.array([1, 3, 6])[truth, None, None]
+    found = spdjax.kmeans(0, x, 3, metric=metric, n_init=3)
+    assert found.status == Status.CONVERGED
+    assert np.array_equal(found.labels[:, None] == found.labels, truth[:, None] == truth)
+    assert_close(found.centers, [mean(x, found.labels == k, metric) for k in range(3)], 1e-7)
+    assert_close(found.inertia, squared_distances(x, found.centers, metric).min(1).sum(), 1e-9)
+
+
+def test_kmeans_ignores_padding_scale_and_units(x):
+    expected = spdjax.kmeans(1, x, 3)
+    assert np.array_equal(expected.labels, squared_distances(x, expected.centers, "aim").argmin(1))
+    padded = np.concatenate([np.full((2, 8, 8), np.nan), x])
+    assert_close(spdjax.kmeans(1, padded, 3, np.arange(22) > 1).centers, expected.centers, 1e-9)
+    for changed in (1e-26 * x, in_units(x)):
+        assert np.array_equal(spdjax.kmeans(1, changed, 3).labels, expected.labels)
+
+
+def test_kmeans_with_fewer_distinct_matrices_than_clusters(x):
+    found = spdjax.kmeans(0, np.tile(x[:2], (10, 1, 1)), 3)
+    assert found.status == Status.CONVERGED
+    assert found.inertia < 1e-20
