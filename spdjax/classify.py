@@ -96,7 +96,10 @@ class SupportVectors:
     classes: tuple = static()
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
-        """The pairs that each class wins, (N, classes), with ties broken by the margins."""
+        """The pairs that each class wins, (N, classes), with ties broken by the margins.
+
+        With two classes, these are the margins themselves.
+        """
         rows = max(1, _BLOCK_ELEMENTS // max(len(self.vectors), len(self.classes) ** 2))
         blocks = np.split(np.asarray(vectors, np.float64), range(rows, len(vectors), rows))
         return np.concatenate([self._votes(block) for block in blocks])
@@ -111,6 +114,8 @@ class SupportVectors:
         margins[:, i, j] = sums[:, i, j - 1] + sums[:, j, i] + self.intercepts
         margins -= margins.mT
         total = margins.sum(2)
+        if len(self.classes) == 2:
+            return total
         return (margins > 0).sum(2) + total / (3 * (np.abs(total) + 1))
 
 

@@ -71,7 +71,7 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores (N, classes), highest for the prediction; for two classes, (N,), signed."""
         scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+        return scores[:, 1] if scores.shape[1] == 2 else scores
 
     def _coder(self) -> Any:
         if not isinstance(self.coder, Coder | None):

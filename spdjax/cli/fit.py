@@ -1,0 +1,31 @@
+"""`spdjax fit`."""
+
+from absl.flags import FlagValues
+
+from spdjax import Status, save
+from spdjax.cli import files, methods, report
+
+
+def run(flags: FlagValues) -> None:
+    classifier = methods.classifier_name(flags)
+    files.check_outputs(flags, "model", "checkpoint")
+    # A dictionary needs no labels. Given some, it gets a classifier unless told not to.
+    wish = None if flags.classifier is None else classifier != "none"
+    x, labels, _ = files.read(flags, flags.method == "densities", flags.method == "spdsl" or wish)
+    model = methods.fit_model(flags, files.at_precision(flags, x), labels)
+    save(flags.model, model)
+    size = model.projection.shape[1] if flags.method == "spdsl" else len(model.atoms)
+    results = {
+        "method": flags.method,
+        "samples": len(x),
+        "size": x.shape[-1],
+        "dim" if flags.method == "spdsl" else "atoms": size,
+        "iterations": int(model.iterations),
+        "status": Status(model.status).message,
+        "first_objective": float(model.history[0]),
+        "last_objective": float(model.history[-1]),
+        "classifier": "none",
+    }
+    if model.classifier is not None:
+        results |= {"classifier": classifier, "classes": list(model.classifier.classes)}
+    report.show(results | {"model": flags.model}, flags.json)

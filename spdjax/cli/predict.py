@@ -1,0 +1,63 @@
+"""`spdjax predict`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from absl.flags import FlagValues
+
+from spdjax import classify, io, load
+from spdjax.cli import files, report
+from spdjax.cli.options import given
+
+
+def run(flags: FlagValues) -> None:
+    files.check_outputs(flags, "output", "scores")
+    for path in given(flags, "output", "scores").values():
+        io.check_writable(path)
+    model = load(flags.model)
+    classes = np.array(classify.classifier_of(model).classes)
+    x, labels, _ = _read(model, flags)
+    blocks = files.in_blocks(flags, lambda block: classify.scores(model, block), x, len(classes))
+    best, kept = [], []
+    for scores in blocks:
+        best.append(scores.argmax(1))
+        if flags.scores:
+            kept.append(scores)
+    predicted = classes[np.concatenate(best)]
+    results: dict[str, Any] = {"samples": len(x), "classes": classes.tolist()}
+    if labels is not None:
+        results |= _accuracy(predicted, labels, classes)
+    if flags.scores:
+        io.write_chunks(flags.scores, kept, len(x), "scores")
+    if flags.output:
+        io.write(flags.output, predicted)
+        report.show(results | given(flags, "output", "scores"), flags.json)
+        return
+    names = predicted.tolist()
+    report.show(results | {"labels": names}, flags.json, "\n".join(map(report.plain, names)))
+    if "accuracy" in results and not flags.json:
+        report.note(f"accuracy {results['accuracy']:.1%} on {len(x)} samples")
+
+
+def _read(model: Any, flags: FlagValues) -> io.Data:
+    try:
+        return files.read_for(model, flags, need_labels=None)
+    except ValueError as error:
+        # Labels that nobody asked for must not stand in the way. Any other fault is raised again.
+        data = files.read_for(model, flags, need_labels=False)
+        if data.labels is None:
+            warnings.warn(f"No accuracy is given. {error}", stacklevel=1)
+        return data
+
+
+def _accuracy(predicted: np.ndarray, labels: np.ndarray, classes: np.ndarray) -> dict[str, float]:
+    if "U" in (labels.dtype.kind, classes.dtype.kind):  # folders' names are text, even "1"
+        predicted, labels, classes = (a.astype(str) for a in (predicted, labels, classes))
+    if len(unknown := np.setdiff1d(labels, classes)):
+        warnings.warn(
+            f"The data has labels that the model does not know, such as {unknown[0].item()!r}. "
+            f"Its classes run from {classes[0].item()!r} to {classes[-1].item()!r}.",
+            stacklevel=1,
+        )
+    return {"accuracy": float(np.mean(predicted == labels))}

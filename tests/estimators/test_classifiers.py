@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+from pyriemann.classification import MDM
+from sklearn import neighbors
+from sklearn.svm import NuSVC
+from support import assert_close, base_stack, squared_distances
+
+import spdjax
+from spdjax import classify, idlsc
+from spdjax.estimators import (
+    IDLSC,
+    CodeSVC,
+    HistogramIDLSC,
+    KMeans,
+    KNeighborsClassifier,
+    NearestMeanClassifier,
+)
+
+X, Y = base_stack()
+NEW, _ = base_stack(1)
+THREE = np.arange(20) % 3
+
+
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_neighbors_vote_as_scikit_learns_do(weights):
+    ours = KNeighborsClassifier(3, "logeuclid", weights=weights).fit(X, THREE)
+    peer = neighbors.KNeighborsClassifier(3, weights=weights, metric="precomputed")
+    peer.fit(np.zeros((20, 20)), THREE)
+    distances = np.sqrt(squared_distances(NEW, X, "lem"))
+    assert_close(ours.predict_proba(NEW), peer.predict_proba(distances), 1e-9)
+    np.testing.assert_array_equal(ours.predict(NEW), peer.predict(distances))
+
+
+def test_an_exact_match_or_a_heavy_sample_takes_the_vote():
+    exact = KNeighborsClassifier(3, "lem", weights="distance").fit(X, THREE)
+    assert_close(exact.predict_proba(X), np.eye(3)[THREE], 1e-6)
+    heavy = KNeighborsClassifier(3, "lem").fit(X, THREE, np.where(THREE == 2, 5, 1))
+    assert (heavy.predict(X)[THREE == 2] == 2).all()
+
+
+def test_nearest_mean_is_pyriemanns_mdm(rng):
+    weights = rng.uniform(0.5, 2, 20)
+    ours, peer = NearestMeanClassifier().fit(X, Y, weights), MDM().fit(X, Y, weights)
+    assert_close(ours.means_, peer.covmeans_, 1e-6)
+    assert_close(ours.transform(NEW), peer.transform(NEW), 1e-6)
+    np.testing.assert_array_equal(ours.predict(NEW), peer.predict(NEW))
+
+
+def test_probabilities_do_not_depend_on_the_scale_and_stop_short_of_certainty():
+    tiny, plain = (
+        NearestMeanClassifier("euclidean").fit(X * scale, Y).predict_proba(NEW * scale)
+        for scale in (1e-26, 1)
+    )
+    assert_close(tiny, plain, 1e-4)
+    assert_close(plain.sum(1), np.ones(20), 1e-12)
+    assert 0.8 < plain[np.arange(20), Y].mean() < 0.99
+
+
+@pytest.mark.parametrize("labels", [Y, THREE], ids=["two", "three"])
+@pytest.mark.parametrize("features", ["embed", "sqrt"])
+def test_the_saved_svm_decides_as_nusvc_does(labels, features, tmp_path):
+    ours = CodeSVC(IDLSC(4), nu=0.6, features=features).fit(X, labels)
+    codes = [ours.coder_.transform(x) for x in (X, NEW)]
+    train, test = (idlsc.embed(ours.model_, c) if features == "embed" else c**0.5 for c in codes)
+    peer = NuSVC(nu=0.6, gamma=1 / train.var(0).sum(), break_ties=True).fit(train, labels)
+    assert_close(ours.decision_function(NEW), peer.decision_function(test), 1e-3)
+    spdjax.save(tmp_path / "model.npz", ours.model_)
+    predicted = classify.predict(spdjax.load(tmp_path / "model.npz"), NEW)
+    np.testing.assert_array_equal(predicted, peer.predict(test))
+
+
+def test_nu_is_lowered_for_a_class_of_one():
+    labels = np.append(Y[:-1], 7)
+    fitted = CodeSVC(IDLSC(4), nu=0.9).fit(X, labels)
+    assert fitted.nu_ < 2 / 11 and fitted.classes_.tolist() == [0, 1, 7]
+    assert fitted.score(X, labels) > 0.85
+
+
+def test_histograms_are_coded_and_classified(rng):
+    shapes = rng.dirichlet(np.ones(8), 2)
+    train, test = (rng.multinomial(300, shapes[Y]) for _ in range(2))
+    fitted = CodeSVC(HistogramIDLSC(4, sparse_output=True)).fit(train, Y)
+    assert fitted.score(test, Y) == 1
+    codes = fitted.coder_.transform(test)
+    assert codes.format == "csr"
+    assert np.abs(fitted.coder_.inverse_transform(codes) - shapes[Y]).max() < 0.1
+
+
+def test_kmeans_finds_the_classes():
+    fitted = KMeans(2, "lem").fit(X)
+    assert len(set(zip(fitted.labels_, Y, strict=True))) == 2
+    squares = squared_distances(X, fitted.cluster_centers_, "lem")
+    assert_close(fitted.transform(X) ** 2, squares, 1e-9)
+    np.testing.assert_array_equal(fitted.predict(X), fitted.labels_)
+    assert fitted.inertia_ == pytest.approx(squares.min(1).sum())
+    assert fitted.score(X) == pytest.approx(-fitted.inertia_)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "labels", "message"),
+    [
+        (KNeighborsClassifier(21), Y, "n_neighbors is 21, but there are only 20"),
+        (KNeighborsClassifier(metric="cosine"), Y, "metric must be one of"),
+        (NearestMeanClassifier(), 0 * Y, "only one class"),
+        (NearestMeanClassifier(), Y + 0.5, "continuous"),
+        (CodeSVC(IDLSC(4)), Y[1:], "20 samples; got 19"),
+        (CodeSVC(nu=2), Y, "nu must be"),
+        (CodeSVC(4), Y, "coder must be"),
+    ],
+)
+def test_refusals(estimator, labels, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X, labels)
