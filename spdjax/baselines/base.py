@@ -116,7 +116,7 @@ class AtomCoder(TransformerMixin, Baseline):
             validated(call, x, "x")
             return validated(call, call.stack(self.atoms, "atoms", x.shape[-1]), "atoms")
         count, seed = atom_count(self.n_atoms, x), seed_of(self.random_state)
-        return kmeans(seed, x, count, max_iter=_KMEANS_ITERATIONS).centers
+        return np.asarray(kmeans(seed, x, count, max_iter=_KMEANS_ITERATIONS).centers)
 
     def _check_settings(self) -> Any:
         raise NotImplementedError

@@ -63,7 +63,7 @@ def _regression(kernel: Array, targets: Array) -> Array:
     """Kernel PLS, for a centred kernel and centred targets: coefficients (N, classes)."""
     floor = _NEGLIGIBLE * jnp.vdot(targets, matmul(kernel, targets))
 
-    def component(state: tuple[Array, Array], _: None) -> tuple:
+    def component(state: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Any]:
         kernel, targets = state
         values, vectors = symmetric_spectrum(matmul(targets.T, kernel, targets))
         real = values[-1] > floor

@@ -43,7 +43,7 @@ class LEML(TransformerMixin, Baseline):
         tol: Stop when the objective changes by less than this share of itself an iteration.
     """
 
-    param_grid = {"eta": [0.1, 1.0, 10.0], "zeta": [0.1, 0.3, 0.5]}
+    param_grid = {"eta": [0.1, 1.0, 10.0], "zeta": [0.1, 0.5], "between": [3, 30]}
 
     def __init__(
         self,

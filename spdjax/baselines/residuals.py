@@ -157,8 +157,8 @@ class LEK(_ResidualClassifier):
             center = (a if b is None else b).mean(0)  # so that the product does not cancel
             return euclidean_distances(a - center, b if b is None else b - center, squared=True)
         # The identity's logarithm has no direction. It gets one of its own.
-        a, b = (x if x is None else np.column_stack([x, ~x.any(1)]) for x in (a, b))
-        return cosine_similarity(a, b).clip(-1, 1)
+        sides = (np.column_stack([x, ~x.any(1)]) for x in (a, b) if x is not None)
+        return cosine_similarity(*sides).clip(-1, 1)
 
     def _kernel(self, matrix: np.ndarray) -> np.ndarray:
         if self._gaussian():

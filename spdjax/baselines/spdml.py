@@ -22,7 +22,7 @@ class SPDML(TransformerMixin, Baseline):
         max_iter: The most conjugate gradient iterations.
     """
 
-    param_grid = {"between": [1, 3, 10]}
+    param_grid = {"within": [None, 5], "between": [3, 10, 30]}
     _manifold = "grassmann"
 
     def __init__(

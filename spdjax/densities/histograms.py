@@ -36,7 +36,7 @@ def normalized(call: boundary.Call, p: Any, name: str, weights: Any = None) -> A
     if weights is not None:
         p = xp.where(weights[:, None] > 0, p, 1)
     if call.traced:
-        p = select((p >= 0).all(-1), p, p * jnp.nan)
+        p = select((p >= 0).all(-1), p, jnp.nan)
     else:
         _check(call.fetch(p), name)
     p = p / p.max(-1, keepdims=True)  # so that the sum cannot overflow

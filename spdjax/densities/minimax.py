@@ -66,8 +66,16 @@ def _maximize(p: Array, tol: Array, max_iter: Array) -> tuple[Center, Array]:
         iteration, weights, support, _ = state
         center = jnp.where(used, mixture(weights), 1)
         radii = divergences(p, center * used)
-        terms = (center * used, 1 / center, jnp.zeros_like(center), -radii, jnp.ones_like(radii))
-        support = newton.solve_quadratic(p, *(t[None] for t in terms), support, jnp.ones(1, bool))
+        support = newton.solve_quadratic(
+            p,
+            origin=(center * used)[None],
+            curvature=1 / center[None],
+            slope=jnp.zeros((1, bins), p.dtype),
+            costs=-radii[None],
+            appeal=jnp.ones((1, count), p.dtype),
+            start=support,
+            running=jnp.ones(1, bool),
+        )
         target = jnp.zeros_like(weights).at[support[0][0]].add(support[1][0])
         trials = (1 - lengths) * weights + lengths * target
         length = newton.best_length(matmul(trials, own) - entropies(matmul(trials, p)))
