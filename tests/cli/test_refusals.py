@@ -1,0 +1,85 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from spdjax import cli
+from spdjax.cli import cache, options
+
+MODELS = Path(__file__).parent / "models"
+FIT = "fit --data=train.npz --model=out.npz"
+TRANSFORM = "transform --model=model.npz --data=test.mat"
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "message"),
+    [
+        ("train", 2, "'train' is not a command"),
+        ("fit", 2, "needs --data and --model"),
+        ("fit train.npz", 2, "Unexpected argument 'train.npz'"),
+        (f"{FIT} --dims=3", 2, "Did you mean: dim"),
+        (f"{FIT} --dim=three", 2, "--dim=three"),
+        (f"{FIT} --flagfile=missing", 2, "missing"),
+        (f"{FIT} --n_atoms=3", 2, "--n_atoms does not apply to --method=spdsl"),
+        (f"{FIT} --classifier=svm", 2, "takes --classifier=knn or mean"),
+        (f"{FIT} --classifier=mean --neighbors=3", 2, "--neighbors does not apply"),
+        (f"{FIT} --dim=9", 1, "dim is 9, but the matrices are only 8 x 8"),
+        (f"{FIT} --neighbors=21", 1, "--neighbors is 21, but there are only 20"),
+        (f"{FIT} --method=idlsc", 1, "n_atoms is 80, but there are only 20"),
+        (f"{FIT} --checkpoint=out.npz", 2, "--checkpoint and --model are both"),
+        ("fit --data=missing.npz --model=out.npz", 1, "missing.npz"),
+        ("fit --data=missing.npz --model=nowhere/out.npz", 1, "nowhere does not exist"),
+        ("fit --data=train.npz --model=./train.npz", 2, "--model and --data are both"),
+        ("fit --data=. --model=out.npz", 2, "inside the --data folder"),
+        ("fit --data=bad.npz --model=out.npz --dim=2", 1, "index 13 of x is all zero"),
+        ("evaluate --data=bad.npz --dim=2", 1, "index 13 of x is all zero"),
+        ("evaluate --data=train.npz --folds=11", 1, "largest class has only 10"),
+        ("evaluate --data=train.npz --groups_key=labels --labels=test.mat", 1, "only one class"),
+        (f"{TRANSFORM} --output=model.npz", 2, "--output and --model are both"),
+        (f"{TRANSFORM} --output=out.csv", 1, "must end in"),
+        (f"{TRANSFORM} --output=out.npz --sparse", 2, "--sparse is for"),
+        ("transform --model=train.npz --data=test.mat --output=out.npz", 1, "not a spdjax model"),
+        ("predict --model=missing.npz --data=test.mat", 1, "missing.npz: No such file"),
+        ("predict --model=model.npz --data=bad.npz --output=out.npz", 1, "index 13"),
+    ],
+)
+def test_an_error_is_one_line_and_changes_no_file(run, folder, line, status, message):
+    with np.load("train.npz") as data:
+        np.savez("bad.npz", x=data["covs"] * (np.arange(20) != 13)[:, None, None], y=data["labels"])
+    Path("model.npz").write_bytes((MODELS / "neighbors.npz").read_bytes())
+    Path("out.npz").write_text("earlier results")
+    before = {file: file.read_bytes() for file in folder.iterdir()}
+    outcome = run(line)
+    assert (outcome.status, outcome.out) == (status, "")
+    assert outcome.err.startswith("spdjax: error: ") and outcome.err.count("\n") == 1
+    assert message in outcome.err
+    assert {file: file.read_bytes() for file in folder.iterdir()} == before
+
+
+@pytest.mark.parametrize("name", options.COMMANDS)
+def test_help_lists_every_flag(capsys, name):
+    assert cli.main([]) == cli.main([name, "--help"]) == 0
+    text = capsys.readouterr().out
+    for flag in options.parse(name, options.COMMANDS[name].example.split()):
+        assert f"--{flag} " in text.replace("[no]", "")
+
+
+def test_the_cache_is_private_and_filled_by_a_run(folder):
+    command = [sys.executable, "-m", "spdjax", "transform", "--data=test.mat", "--output=z.npy"]
+    command += [f"--model={MODELS / 'neighbors.npz'}", "--cache_dir=cache"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert any(Path("cache").iterdir()) and Path("cache").stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.skipif(os.name != "posix", reason="permission bits")
+def test_a_cache_that_others_can_write_to_is_not_used(tmp_path, monkeypatch):
+    settings = {}
+    monkeypatch.setattr(cache.jax.config, "update", settings.__setitem__)
+    tmp_path.chmod(0o777)
+    with pytest.warns(UserWarning, match="other users can write"):
+        cache.enable(str(tmp_path))
+    assert settings == {"jax_enable_compilation_cache": False}
