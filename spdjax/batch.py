@@ -59,7 +59,7 @@ def sweep(
         size = sum(np.size(leaf) for leaf in jax.tree.leaves(shared))
         size += sum(leaf[0].size for leaf in jax.tree.leaves(varying))
         each = _MEMORY_FACTOR * size * call.dtype.itemsize
-        together = 1 if tuning.on_cpu() else tuning.power_of_two(memory.device_bytes() / 2 / each)
+        together = tuning.problems_together(memory.device_bytes() / 2 / each)
         kernel = _Problems(function, tuple(sorted(static.items())), together)
         if not call.traced:
             _check_settings(kernel, varying, shared)
@@ -84,7 +84,6 @@ class _Problems:
         return self.function(**varying, **shared, **dict(self.static))
 
     def __call__(self, varying: dict[str, Any], shared: dict[str, Any]) -> Any:
-        # One at a time keeps a problem in a CPU's cache, and lets it stop when it has converged.
         batch = None if self.together == 1 else min(self.together, length(varying))
         return lax.map(lambda one: self.solve(one, shared), varying, batch_size=batch)
 

@@ -81,8 +81,13 @@ def kmeans(
         x = call.stack(x, "x")
         weights = call.weights(weights, len(x))
         boundary.check_enough_samples(count, "n_clusters", weights)
-        unit = common_unit(call, rule, x)
-        padded = call.padded(weights, x if unit is None else x / unit)
+        unit = (
+            common_unit(call, rule, call.xp.where(weights[:, None, None] > 0, x, 0))
+            if rule.scales
+            else None
+        )
+        with np.errstate(over="ignore"):  # padding may hold anything
+            padded = call.padded(weights, x if unit is None else x / unit)
         keys = jax.random.split(boundary.as_key(key), n_init)
         runs: list[Any] = [None] * n_init
         if call.on_host:

@@ -16,7 +16,7 @@ from spdjax.geometry.metric import Metric
 from spdjax.geometry.metrics import get_metric
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored
-from spdjax.linalg.products import safe_sqrt
+from spdjax.linalg.products import diagonal, safe_sqrt
 
 
 class Neighbors(NamedTuple):
@@ -50,6 +50,11 @@ def distance(a: Any, b: Any, metric: str = "aim", squared: bool = False) -> Any:
                 "For all pairs, use spdjax.pairwise_distance."
             ) from None
         shape, count = positions[0].shape, positions[0].size
+        boundary.require_memory(
+            count * (8 + 2 * call.dtype.itemsize),
+            f"An array of {count:,} distances",
+            "Use spdjax.nearest_neighbors, or pass fewer matrices at a time.",
+        )
         unit = common_unit(call, rule, a, b)
         a, b = _features(call, rule, a, unit, "a"), _features(call, rule, b, unit, "b")
         unroll = not rule.is_product and tuning.unroll_pairs(n, count)
@@ -107,7 +112,7 @@ def common_unit(call: boundary.Call, metric: Metric, *stacks: Any) -> Any:
     if not metric.scales:
         return None
     xp = call.xp
-    sizes = [xp.nan_to_num(x[..., 0, 0], posinf=0).max() for x in stacks if x is not None]
+    sizes = [xp.nan_to_num(diagonal(x), posinf=0).max() for x in stacks if x is not None]
     size = xp.stack(sizes).max()
     size = size if call.on_host else lax.stop_gradient(size)
     return xp.ldexp(xp.ones((), call.dtype), xp.frexp(size)[1])

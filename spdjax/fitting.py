@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import multihost_utils
 
 from spdjax import archive, boundary
 from spdjax.records import record, static
@@ -69,14 +70,15 @@ def run(state: State, steps: Any) -> State:
     """Take up to `steps` more iterations. The result does not depend on how they are divided."""
     if not boundary.is_traced(steps):
         steps = boundary.check_integer(steps, "steps", 0)
-    with boundary.enter(state.problem[0], also=(state, steps)) as call:
+    with boundary.enter(_data(state), also=(state, steps)) as call:
         return call.result(_advance(call.adopt(state), steps))
 
 
 def finish(state: State) -> Any:
     """The model, as far as the fit has got."""
-    with boundary.enter(state.problem[0], also=state) as call:
-        return _conclude(call, call.adopt(state))
+    with boundary.enter(_data(state), also=state) as call:
+        # No steps, but the start is evaluated if it has not been.
+        return _conclude(call, _advance(call.adopt(state), 0))
 
 
 def complete(
@@ -91,25 +93,39 @@ def complete(
         if checkpoint is not None:
             raise ValueError("A fit under jit or vmap cannot checkpoint. Use init, run and finish.")
         return _conclude(call, _advance(state, state.max_iter + 1))
+    clock = _Clock(call)
     store = None if checkpoint is None else _Store(call, checkpoint, state, inputs)
-    state = state if store is None else store.resume(state)
+    state = state if store is None else store.resume(state, clock)
     bar = _progress_bar(state, progress)
-    steps = 1
+    steps, written = 1, 0.0
     try:
         while call.fetch(state.status) == Status.RUNNING:
-            began = time.monotonic()
+            began = clock()
             state = jax.block_until_ready(_advance(state, steps))
-            steps = int(np.clip(steps * _CHUNK_SECONDS / (time.monotonic() - began), 1, 10_000))
+            now = clock()
+            steps = int(np.clip(steps * _CHUNK_SECONDS / max(now - began, 1e-3), 1, 10_000))
             if bar is not None:
                 bar.update(int(call.fetch(state.solver.progress.iteration)) - bar.n)
-            if store is not None and time.monotonic() - store.written >= CHECKPOINT_SECONDS:
+            if store is not None and now - written >= CHECKPOINT_SECONDS:
                 store.write(state)
+                written = clock()
+    except KeyboardInterrupt:
+        # Writing gathers from every process, and the others may not have been interrupted.
+        if store is not None and not clock.shared:
+            store.write(state)
+        raise
     finally:
         if bar is not None:
             bar.close()
-        if store is not None:
-            store.write(state)
+    if store is not None:
+        store.write(state)
     return _conclude(call, state)
+
+
+def _data(state: State) -> Any:
+    if not isinstance(state, State):
+        raise ValueError(f"Expected a state from init or run; got a {type(state).__name__}.")
+    return state.problem[0]
 
 
 def _advance(state: State, steps: Any) -> State:
@@ -152,18 +168,38 @@ def _progress_bar(state: State, progress: bool | None) -> Any:
     )
 
 
+class _Clock:
+    """Seconds since it was made. Processes that share a fit all get the first one's reading, so
+    that they cut the work into the same chunks."""
+
+    def __init__(self, call: boundary.Call):
+        self.shared = call.mesh is not None and call.mesh.is_multi_process
+        self.start = time.monotonic()
+
+    def __call__(self) -> float:
+        elapsed = time.monotonic() - self.start
+        if not self.shared:
+            return elapsed
+        with jax.set_mesh(None):
+            return float(multihost_utils.broadcast_one_to_all(np.float32(elapsed)))
+
+
 class _Store:
     """A checkpoint file. It holds the solver alone: the problem is rebuilt from the inputs."""
 
     def __init__(self, call: boundary.Call, path: str | os.PathLike, state: State, inputs: Any):
-        self.call, self.path, self.written = call, path, time.monotonic()
+        if not isinstance(path, str | os.PathLike):
+            raise ValueError(f"checkpoint must be the path of a file; got {path!r}.")
+        self.call, self.path = call, path
         digest = hashlib.sha256(repr((state.method.name, state.settings, state.max_iter)).encode())
         for array in jax.tree.leaves(call.fetch(inputs)):
             digest.update(np.ascontiguousarray(array).data)
         self.fingerprint = digest.hexdigest()
 
-    def resume(self, state: State) -> State:
-        if not os.path.exists(self.path):
+    def resume(self, state: State, clock: _Clock) -> State:
+        exists = os.path.exists(self.path)
+        clock()  # every process has looked before the first one writes
+        if not exists:
             self.write(state)  # finds an unusable path now, not after the work
             return state
         saved = archive.load(self.path)
@@ -182,6 +218,5 @@ class _Store:
 
     def write(self, state: State) -> None:
         arrays = tuple(jax.tree.leaves(self.call.fetch(state.solver)))
-        if jax.process_index() == 0:
+        if self.call.mesh is None or not self.call.mesh.is_multi_process or not jax.process_index():
             archive.save(self.path, Checkpoint(arrays, self.fingerprint))
-        self.written = time.monotonic()

@@ -81,14 +81,16 @@ class Call:
         """Non-negative sample weights, all 1 by default."""
         if weights is None:
             return np.ones(count, self.dtype)
-        weights = self.array(weights, name)
+        weights = as_real_array(weights, name)
         if weights.shape not in ((count,), (count, 1)):
             raise ValueError(f"{name} must hold {count} values, one a sample; got {weights.shape}.")
         if not is_traced(weights):
-            weights = np.asarray(weights)
+            weights = np.asarray(weights, np.float64)
             if not (np.isfinite(weights).all() and (weights >= 0).all() and weights.any()):
                 raise ValueError(f"{name} must be finite and non-negative, and not all zero.")
-        return weights.reshape(count)
+            if not 1e-10 < weights.max() < 1e10:  # only ratios matter, and these would not survive
+                weights = weights / weights.max()
+        return self.cast(weights).reshape(count)
 
     def padded(self, weights: Any, *arrays: Any) -> tuple[Any, ...]:
         """Pad with samples of weight zero, so that folds of similar size share a compilation."""
@@ -152,16 +154,20 @@ class Call:
             )
 
     def distribute(self, tree: Any) -> Any:
-        """Make concrete arrays available on every device of the mesh, across processes too."""
-        if self.mesh is None or self.traced:
+        """Put concrete arrays on the mesh, across processes too: stacks split, the rest whole."""
+        if (mesh := self.mesh) is None or self.traced:
             return tree
-        everywhere = NamedSharding(self.mesh, PartitionSpec())
+        everywhere = NamedSharding(mesh, PartitionSpec())
 
         def place(x: Any) -> Array:
             if isinstance(x, Array) and x.sharding.device_set == everywhere.device_set:
                 return x
             x = np.asarray(x)
-            return jax.make_array_from_callback(x.shape, everywhere, lambda index: x[index])
+            divides = x.ndim >= 3 and len(x) % mesh.size == 0
+            sharding = (
+                NamedSharding(mesh, PartitionSpec(mesh.axis_names)) if divides else everywhere
+            )
+            return jax.make_array_from_callback(x.shape, sharding, lambda index: x[index])
 
         return jax.tree.map(place, tree)
 
@@ -224,7 +230,7 @@ def _is_on_one_cpu(x: Array) -> bool:
 def _map_in_tiles(kernel: Callable[..., Any], items: Any, shared: tuple) -> Any:
     elements = threads.item_bytes(items) // 4 + 1
     tile = tuning.batch_tile(max(elements, getattr(kernel, "workspace", 0)) / 4)
-    return tiled(lambda part: kernel(part, *shared), items, tile)
+    return tiled(kernel, items, tile, *shared)
 
 
 @dataclasses.dataclass(frozen=True)

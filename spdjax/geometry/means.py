@@ -52,7 +52,7 @@ def _of_members(values: Array, groups: Groups) -> Array:
 
 
 def kl_center_factors(mean: Array, mean_inverse: Array, graded: bool) -> tuple[Array, Array]:
-    """F and F⁻¹, where M = F Fᵀ solves `M mean_inverse M = mean`: the KL centre (iDLSC Lemma 2.5)."""
+    """F and F⁻¹ for the KL centre M = F Fᵀ, which solves `M mean_inverse M = mean`."""
     a, b = factorize(mean), factorize(mean_inverse)
     root = factorize(sqrt_of_gram(matmul(b.lower.mT, a.lower), graded))
     return matmul(b.whitener.mT, root.lower), matmul(root.whitener, b.lower.mT)
@@ -106,6 +106,8 @@ def _solve_hessian(
 ) -> Array:
     """Conjugate gradients, a group at a time. The Hessian is well conditioned, so it takes few."""
     curvatures = _curvatures(rule, local)
+    size = jnp.abs(rhs).max((1, 2), keepdims=True)
+    rhs /= jnp.where(size > 0, size, 1)  # or its squares could underflow
     goal = accuracy**2 * inner(rhs, rhs)
 
     def ratio(a: Array, b: Array) -> Array:
@@ -123,7 +125,7 @@ def _solve_hessian(
     def unfinished(state: tuple) -> Array:
         return (state[0] < 40) & jnp.any(inner(state[2], state[2]) > goal)
 
-    return lax.while_loop(unfinished, step, (0, jnp.zeros_like(rhs), rhs, rhs))[1]
+    return size * lax.while_loop(unfinished, step, (0, jnp.zeros_like(rhs), rhs, rhs))[1]
 
 
 def newton_means(

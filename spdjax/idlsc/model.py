@@ -109,44 +109,49 @@ class _Coder:
 
 def _decode(kernel: Any, model: Model, codes: Any) -> Any:
     count, n = _shape(model)
-    is_sparse = isinstance(codes, SparseCodes)
     codes = codes.toarray() if hasattr(codes, "toarray") else codes
-    with boundary.enter(codes.weights if is_sparse else codes, also=(model, codes)) as call:
-        model = call.adopt(model)
-        weights = call.array(codes.weights if is_sparse else codes, "codes")
-        if (
-            weights.ndim not in (1, 2)
-            or not weights.size
-            or not is_sparse
-            and weights.shape[-1] != count
-        ):
-            raise ValueError(f"codes must have shape (N, {count}); got {weights.shape}.")
-        rows = weights.reshape(-1, weights.shape[-1])
-        if not call.traced:
-            host = call.fetch(rows)
-            valid = np.isfinite(host).all(1) & (host >= 0).all(1) & host.any(1)
-            if is_sparse:
-                valid &= np.all(
-                    (call.fetch(codes.indices) >= 0) & (call.fetch(codes.indices) < count), -1
-                )
-            if not valid.all():
-                raise ValueError(
-                    f"codes must be finite, non-negative weights on the {count} atoms, not all "
-                    f"zero; row {valid.argmin()} is not."
-                )
-        items = (
-            SparseCodes(call.xp.asarray(codes.indices).reshape(rows.shape), rows)
-            if is_sparse
-            else rows
-        )
+    indices, weights = codes if isinstance(codes, SparseCodes) else (None, codes)
+    with boundary.enter(weights, also=(model, indices)) as call:
+        model, weights = call.adopt(model), call.array(weights, "codes")
+        items = _checked_codes(call, indices, weights, count)
         table = _table(model.frame, model.atoms)
         result = call.map(kernel, items, model.frame, table, cost=40 * (n + 4) ** 3)
         return call.result(result if weights.ndim == 2 else result[0])
 
 
+def _checked_codes(call: boundary.Call, indices: Any, weights: Any, count: int) -> Any:
+    """Codes as rows, dense or sparse."""
+    if (
+        weights.ndim not in (1, 2)
+        or not weights.size
+        or indices is None
+        and weights.shape[-1] != count
+    ):
+        raise ValueError(f"codes must have shape (N, {count}); got {weights.shape}.")
+    rows = weights.reshape(-1, weights.shape[-1])
+    if indices is not None:
+        indices = call.xp.asarray(indices)
+        if indices.shape != weights.shape or indices.dtype.kind not in "iu":
+            raise ValueError("The indices of sparse codes must be integers, one for each weight.")
+        indices = indices.reshape(rows.shape)
+    if not call.traced:
+        values, atoms = call.fetch((rows, indices))
+        valid = np.isfinite(values).all(1) & (values >= 0).all(1) & values.any(1)
+        if atoms is not None:
+            valid &= np.all((atoms >= 0) & (atoms < count), 1)
+        if not valid.all():
+            raise ValueError(
+                f"codes must be finite, non-negative weights on the {count} atoms, not all zero; "
+                f"row {valid.argmin()} is not."
+            )
+    return rows if indices is None else SparseCodes(indices, rows)
+
+
 def _center_factor(codes: Any, frame: Frame, table: Array) -> Array:
     codes = codes.to_dense(len(table)) if isinstance(codes, SparseCodes) else codes
-    moments = objective.unflatten(matmul(codes, table), len(frame.kept))
+    moments = objective.unflatten(
+        matmul(codes / codes.sum(1, keepdims=True), table), len(frame.kept)
+    )
     return kl_center_factors(*moments, graded=False)[0]
 
 

@@ -5,6 +5,7 @@ differences `(f(a) - f(b)) / (a - b)` of the eigenvalues, each in a form that do
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, NoReturn
 
@@ -14,7 +15,16 @@ from jax import Array, lax
 
 from spdjax.linalg.cholesky import Factored
 from spdjax.linalg.logarithm import log_value
-from spdjax.linalg.products import congruence, from_spectrum, gram, inner, matmul, symmetrize
+from spdjax.linalg.products import (
+    congruence,
+    diagonal,
+    from_spectrum,
+    gram,
+    identity_like,
+    inner,
+    matmul,
+    symmetrize,
+)
 from spdjax.linalg.spectrum import spd_spectrum, symmetric_spectrum
 
 
@@ -109,8 +119,40 @@ def powm(x: Factored, power: Array) -> Array:
 
 
 def expm(s: Array) -> Array:
-    s = symmetrize(s)
-    return _apply(_EXP, s, symmetric_spectrum(lax.stop_gradient(s)))
+    return _exp(symmetrize(s))
+
+
+@jax.custom_jvp
+@jax.jit
+def _exp(s: Array) -> Array:
+    """Scaling and squaring. Unlike an eigendecomposition, products keep tiny channels accurate."""
+    identity = identity_like(s)
+    shift = diagonal(s).mean(-1)[..., None, None]
+    s -= shift * identity
+    norm = jnp.abs(s).sum(-1, keepdims=True).max(-2, keepdims=True)
+    squarings = jnp.nan_to_num(jnp.ceil(jnp.log2(4 * norm)).clip(0, 40)).astype(jnp.int32)
+    s, shift = jnp.ldexp(s, -squarings), jnp.ldexp(shift, -squarings)
+    # The Taylor series to degree 11, which is exact for norms up to 1/4, as a cubic in s³.
+    square = matmul(s, s)
+    cube = matmul(square, s)
+    terms = [
+        (identity + s / (k + 1) + square / ((k + 1) * (k + 2))) / math.factorial(k)
+        for k in (9, 6, 3, 0)
+    ]
+    result = functools.reduce(lambda total, term: matmul(total, cube) + term, terms)
+    return lax.fori_loop(
+        0,
+        squarings.max(),
+        lambda i, x: jnp.where(i < squarings, matmul(x, x), x),
+        result * jnp.exp(shift),
+    )
+
+
+@_exp.defjvp
+def _exp_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    (s,) = primals
+    spectrum = symmetric_spectrum(lax.stop_gradient(s))
+    return _exp(s), _apply_jvp(_EXP, (s, spectrum, None), (tangents[0], None, None))[1]
 
 
 def log_of_gram(factor: Array, graded: bool = True) -> Array:

@@ -54,7 +54,7 @@ def redo_from_factors(
 ) -> Any:
     """Replace the flagged results by `finish` of the accurate spectrum of `factors factorsᵀ`."""
     size = factors.shape[-1] ** 2
-    group = min(32, 2**15 // size) if tuning.on_cpu() else tuning.batch_tile(8 * size)
+    group = min(32, 2**15 // size) if tuning.on_cpu() else min(256, 2**22 // size)
     return repair(results, flagged, lambda i: factors[i], lambda f: finish(_jacobi(f)), group)
 
 

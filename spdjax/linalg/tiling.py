@@ -48,34 +48,35 @@ def mesh_axes() -> tuple[str, ...]:
     return () if mesh.empty or mesh.manual_axes or mesh.size == 1 else mesh.axis_names
 
 
-def sharded(function: Callable[[Any], Any], items: Any) -> Any:
-    """`function(items)`, with each device of the current mesh taking a share of the items."""
+def sharded(function: Callable[..., Any], items: Any, *shared: Any) -> Any:
+    """`function(items, *shared)`, each device of the current mesh taking a share of the items."""
     axes = mesh_axes()
     count = length(items)
     devices = jax.sharding.get_abstract_mesh().size
     if not axes or count < devices:
-        return function(items)
+        return function(items, *shared)
     spec = PartitionSpec(axes)
-    split = jax.shard_map(function, in_specs=(spec,), out_specs=spec, check_vma=False)
-    return take(split(pad_to_multiple(items, devices)), slice(count))
+    in_specs = (spec, *(PartitionSpec() for _ in shared))
+    split = jax.shard_map(function, in_specs=in_specs, out_specs=spec, check_vma=False)
+    return take(split(pad_to_multiple(items, devices), *shared), slice(count))
 
 
-def tiled(function: Callable[[Any], Any], items: Any, tile: int) -> Any:
-    """`function(items)` for a function that treats the items along axis 0 independently."""
+def tiled(function: Callable[..., Any], items: Any, tile: int, *shared: Any) -> Any:
+    """`function(items, *shared)` for a function that treats the items on axis 0 independently."""
 
-    def on_one_device(items: Any) -> Any:
+    def on_one_device(items: Any, *shared: Any) -> Any:
         count = length(items)
         if count <= tile:
-            return function(items)
+            return function(items, *shared)
         tiles = math.ceil(count / tile)
         size = min(tile, 16 * math.ceil(count / tiles / 16))
         stacked = jax.tree.map(
             lambda x: x.reshape(-1, size, *x.shape[1:]), pad_to_multiple(items, size)
         )
-        results = lax.map(function, stacked)
+        results = lax.map(lambda part: function(part, *shared), stacked)
         return jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:])[:count], results)
 
-    return sharded(on_one_device, items)
+    return sharded(on_one_device, items, *shared)
 
 
 def over_matrices(function: Callable[[Array], Any], x: Array, tile: int) -> Any:

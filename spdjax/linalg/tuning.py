@@ -29,11 +29,11 @@ def batch_tile(elements: float) -> int:
 
 
 def lanes_for_cholesky(n: int, batch: int) -> bool:
-    return n <= 24 and batch >= _MIN_LANES
+    return on_cpu() and n <= 24 and batch >= _MIN_LANES
 
 
 def lanes_for_eigh(n: int, batch: int) -> bool:
-    return n <= 12 and batch >= _MIN_LANES
+    return on_cpu() and n <= 12 and batch >= _MIN_LANES
 
 
 def quadrature_for_log(n: int, batch: int) -> bool:
@@ -46,4 +46,11 @@ def quadrature_tile(n: int) -> int:
 
 def unroll_pairs(n: int, pairs: int) -> bool:
     """Whether a job is large enough to repay compiling a kernel unrolled over its size."""
-    return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 8) and pairs >= 800 * n
+    if not on_cpu():
+        return n <= 24 and pairs >= 2**17
+    return n <= (24 if _KEEPS_BARRIERS else 8) and pairs >= 800 * n
+
+
+def problems_together(fitting_in_memory: float) -> int:
+    """On CPU one: it stays in the cache, and stops as soon as it has converged."""
+    return 1 if on_cpu() else power_of_two(fitting_in_memory)

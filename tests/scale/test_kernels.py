@@ -1,0 +1,91 @@
+"""The fast kernels against high precision, across condition numbers and size thresholds."""
+
+import functools
+
+import mpmath
+import numpy as np
+import pytest
+import scipy.linalg
+
+import spdjax
+from spdjax.linalg import tuning
+
+CONDITIONS = (1 + 1e-6, 1e1, 1e4, 1e7, 1e9, 1e11)
+
+
+@functools.cache
+def matrices(n):
+    """One matrix of each condition number, then the second in mixed units, then a diagonal one."""
+    rng = np.random.default_rng(n)
+    bases = np.linalg.qr(rng.normal(size=(len(CONDITIONS), n, n)))[0]
+    x = [q * np.geomspace(1, c, n) @ q.T for q, c in zip(bases, CONDITIONS, strict=True)]
+    units = rng.permutation(np.geomspace(1, 1e-9, n))
+    x = np.array([*x, x[1] * units[:, None] * units, np.diag(np.arange(1.0, n + 1))])
+    return (x + x.mT) / 2
+
+
+def precise_log(x):
+    with mpmath.workdps(50):
+        values, vectors = mpmath.eigsy(mpmath.matrix(x.tolist()))
+        log = vectors * mpmath.diag(values.apply(mpmath.log)) * vectors.T
+        return np.array(log.tolist(), float)
+
+
+def precise_log_eigenvalues(a, b):
+    with mpmath.workdps(60):
+        whitener = mpmath.cholesky(mpmath.matrix(a.tolist())) ** -1
+        values = mpmath.eigsy(whitener * mpmath.matrix(b.tolist()) * whitener.T, eigvals_only=True)
+        return np.array([float(mpmath.log(value)) for value in values])
+
+
+@pytest.mark.parametrize(("n", "copies"), [(12, 1), (12, 32), (13, 32), (25, 4)])
+def test_logarithm_is_as_accurate_as_the_data_allows(n, copies):
+    x = matrices(n)
+    found = spdjax.logm(np.tile(x, (copies, 1, 1)))
+    for matrix, log, condition in zip(x, found, (*CONDITIONS, 10, 10), strict=False):
+        assert np.abs(log - precise_log(matrix)).max() < 1e-12 + 4e-16 * condition
+
+
+@pytest.mark.parametrize("n", [200, 201])
+def test_logarithm_of_large_matrices(n):
+    x = matrices(n)[[1, 2]]
+    values, vectors = scipy.linalg.eigh(x)
+    np.testing.assert_allclose(
+        spdjax.logm(x), vectors * np.log(values)[:, None] @ vectors.mT, atol=1e-11
+    )
+
+
+@pytest.mark.parametrize("metric", ["aim", "stein"])
+@pytest.mark.parametrize(("n", "count"), [(1, 64), (9, 8), (9, 128), (24, 200), (25, 16)])
+def test_distances_are_as_accurate_as_the_data_allows(metric, n, count):
+    x = matrices(n).copy()
+    x[0] = x[1] + 1e-7 * np.diag(np.diag(x[1]))  # a near duplicate
+    filler = scipy.linalg.expm(
+        0.1 * np.sin(np.arange(count - len(x)))[:, None, None] * np.ones((n, n)) / n
+    )
+    stack = np.concatenate([x, filler + np.arange(len(filler))[:, None, None] * np.eye(n)])
+    assert n not in (9, 25) or tuning.unroll_pairs(n, count**2 // 2) <= (count == 128)
+    found = spdjax.pairwise_distance(stack, metric=metric)
+    conditions = (10, *CONDITIONS[1:], 10, 10)
+    for i, j in [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (1, 6), (2, 7)]:
+        logs = precise_log_eigenvalues(x[i], x[j])
+        terms = logs**2 if metric == "aim" else np.log1p(2 * np.sinh(logs / 4) ** 2)
+        allowed = 1e-14 + 4e-16 * max(conditions[i], conditions[j])
+        np.testing.assert_allclose(found[i, j], np.sqrt(terms.sum()), rtol=1e-10, atol=allowed)
+
+
+@pytest.mark.parametrize("metric", ["aim", "lem"])
+def test_many_blocks_agree_with_single_pairs(metric, rng):
+    x = rng.normal(size=(600, 3, 6))
+    x = x @ x.mT
+    found = spdjax.pairwise_distance(x, metric=metric)
+    assert np.array_equal(found, found.T) and not found.diagonal().any()
+    i, j = rng.integers(len(x), size=(2, 2000))
+    np.testing.assert_allclose(
+        found[i, j], spdjax.distance(x[i], x[j], metric), rtol=1e-9, atol=1e-12
+    )
+    np.testing.assert_allclose(
+        spdjax.pairwise_distance(x[:300], x[300:], metric), found[:300, 300:], rtol=1e-9
+    )
+    nearest = spdjax.nearest_neighbors(x[:300], x[300:], 3, metric)
+    np.testing.assert_array_equal(nearest.indices, np.argsort(found[:300, 300:])[:, :3])
