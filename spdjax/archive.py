@@ -31,6 +31,8 @@ def save(path: str | os.PathLike, model: Any) -> None:
 
 def load(path: str | os.PathLike) -> Any:
     """Read a model that `save` wrote. Its arrays are NumPy, in the dtype they were saved in."""
+    if not isinstance(path, str | os.PathLike):  # `open` would take True for standard output
+        raise ValueError(f"A model or checkpoint needs a file name; got {path!r}.")
     with open(path, "rb") as file:
         if file.read(2) != b"PK":
             raise ValueError(f"{path} is not a spdjax model: spdjax.save did not write it.")

@@ -58,7 +58,7 @@ def check_spd(
             f"{subject(name, batch, flat)} zero on a channel that is live in others, which "
             "shrinkage cannot mend. Drop those samples, or that channel."
         )
-    if len(singular := indices[~(health[indices] > 0) | (lowest < eps)]):
+    if len(singular := indices[~(health[indices] > 0) | (lowest < max(eps, 1e-15))]):
         raise ValueError(
             f"{subject(name, batch, singular)} singular in {x.dtype}, as covariances of too few "
             "samples are. Shrinkage is needed: use spdjax.shrink(x, 0.01), or fit with "

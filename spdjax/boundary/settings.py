@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from spdjax.status import Status
+
 
 def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))
@@ -74,8 +76,11 @@ def check_model(model: Any, kind: type, source: str) -> None:
     if not isinstance(model, kind):
         found = f"{type(model).__module__}.{type(model).__name__}"
         raise ValueError(f"The first argument must be a model from {source}; got a {found}.")
-    if shape := np.shape(getattr(model, "status", 0)):
+    status = getattr(model, "status", Status.CONVERGED)
+    if shape := np.shape(status):
         raise ValueError(
             f"This is a batch of models, of shape {shape}. Take one with spdjax.unstack(models)[i], "
             "or map over them with jax.vmap."
         )
+    if not is_traced(status) and np.asarray(status) == Status.FAILED:
+        raise ValueError(f"This model's fit failed, as {Status.FAILED.message}.")

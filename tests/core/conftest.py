@@ -31,3 +31,9 @@ def reduction():
 @pytest.fixture(scope="session")
 def dictionary():
     return idlsc.fit(0, base_stack()[0], n_atoms=6)
+
+
+@pytest.fixture
+def long_fit():
+    """Options for iDLSC on mini-batches, which never stops early."""
+    return {"max_iter": 60_000, "batch_size": 16, "max_nonzeros": 2}

@@ -142,6 +142,8 @@ def test_spdsl_under_jit_and_vmap(x64, x, labels):
         assert_close(models.history[i], alone.history, 1e-8)
     with pytest.raises(ValueError, match="batch of models"):
         spdsl.transform(models, x)
+    with pytest.raises(ValueError, match="fit failed"):
+        spdsl.transform(spdjax.unstack(models)[1], x)
 
 
 def test_idlsc_under_jit_and_vmap(x64, x):

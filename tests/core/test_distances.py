@@ -169,3 +169,9 @@ def test_bad_settings(x):
         spdjax.nearest_neighbors(x, x, 21)
     with pytest.raises(ValueError, match="3 x 3.*8 x 8"):
         pairwise_distance(x, x[:, :3, :3])
+
+
+def test_euclidean_when_the_first_channel_is_tiny(x):
+    x = in_units(x, np.array([1e-13] + [1] * 7))
+    found = pairwise_distance(x.astype(np.float32), metric="euclidean", squared=True)
+    assert_close(found, squared_distances(x, x, "euclidean"), 1e-5)

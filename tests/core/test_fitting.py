@@ -132,6 +132,8 @@ def test_another_fits_file_is_refused_and_kept(tmp_path, reduction):
 def test_unusable_checkpoint_paths(tmp_path):
     with pytest.raises(FileNotFoundError, match="does not exist"):
         spdsl.fit(X, LABELS, 3, checkpoint=tmp_path / "missing" / "fit")
+    with pytest.raises(ValueError, match="file name"):
+        spdsl.fit(X, LABELS, 3, checkpoint=True)
     with pytest.raises(IsADirectoryError):
         spdsl.fit(X, LABELS, 3, checkpoint=tmp_path)
 
@@ -151,12 +153,9 @@ def seconds_to_stop(job):
     return time.monotonic() - began - 0.5
 
 
-def test_ctrl_c_stops_a_long_fit():
-    def fit(max_iter):
-        return idlsc.finish(idlsc.run(idlsc.init(0, X, 6, max_iter, tol=0), 1))
-
-    fit(60_000)  # compiles
-    assert seconds_to_stop(lambda: idlsc.fit(0, X, 6, 60_000, tol=0)) < 3
+def test_ctrl_c_stops_a_long_fit(long_fit):
+    idlsc.run(idlsc.init(0, X, 6, **long_fit), 1)  # compiles
+    assert seconds_to_stop(lambda: idlsc.fit(0, X, 6, **long_fit)) < 3
     assert not jax.config.jax_enable_x64
 
 
@@ -165,3 +164,10 @@ def test_ctrl_c_stops_long_distances():
     expected = spdjax.pairwise_distance(x[:130])
     assert seconds_to_stop(lambda: spdjax.pairwise_distance(x)) < 3
     assert np.array_equal(spdjax.pairwise_distance(x[:130]), expected)
+
+
+def test_run_and_finish_need_a_state(reduction):
+    with pytest.raises(ValueError, match="init"):
+        spdsl.run(reduction, 1)
+    with pytest.raises(ValueError, match="init"):
+        spdsl.finish(reduction)

@@ -133,13 +133,23 @@ def test_bad_codes(dictionary):
     for value in (-1, 0, np.nan):
         with pytest.raises(ValueError, match="row 1 is not"):
             idlsc.reconstruct(dictionary, [[1] * 6, [value] * 6])
+    for indices in (np.full((2, 2), 6), np.full((2, 2), 0.5), np.zeros((2, 3), int)):
+        with pytest.raises(ValueError, match="codes"):
+            idlsc.reconstruct(dictionary, idlsc.SparseCodes(indices, np.ones((2, 2))))
 
 
-def test_mini_batches_and_a_limit_on_nonzeros(x):
-    options = {"batch_size": 16, "max_nonzeros": 2}
-    model, start = (idlsc.fit(0, x, 6, steps, **options) for steps in (1, 0))
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_only_the_ratios_within_a_code_matter(dictionary, x, scale):
+    codes = idlsc.encode(dictionary, x)
+    expected = idlsc.reconstruct(dictionary, codes)
+    assert_close(idlsc.reconstruct(dictionary, scale * codes), expected, 1e-12)
+
+
+def test_mini_batches_and_a_limit_on_nonzeros(x, long_fit):
+    state = idlsc.init(0, x, 6, **long_fit)
+    start, model = idlsc.finish(state), idlsc.finish(idlsc.run(state, 10))
     assert np.count_nonzero(idlsc.encode(model, x), 1).max() == 2
-    assert mean_cost(idlsc.fit(0, x, 6, **options), x) < mean_cost(start, x)
+    assert mean_cost(model, x) < mean_cost(start, x)
 
 
 def test_reconstruction_is_differentiable(x64, dictionary, rng):

@@ -51,6 +51,7 @@ def test_derivatives_at_and_near_ties(x64, rng, name):
         assert_close(gradient[0], direction[0], 1e-14)
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:scipy")
 def test_log_derivative_in_float32_at_any_scale(rng):
     ties = with_spectrum(rng, np.array([1.7, 0.3, 0.3]) * 1e-3, 1)[0]
     direction = symmetric(rng, 3).astype(np.float32)

@@ -73,9 +73,20 @@ def test_scale_units_and_order(x, rng, metric, dtype, tolerance):
         assert_close(in_units(found, 1 / support.UNITS), expected, tolerance)
 
 
-def test_log_euclidean_mean_with_mixed_units(x):
-    copies = np.tile(in_units(x[0]), (20, 1, 1))
-    assert_close(in_units(mean(copies, metric="lem"), 1 / support.UNITS), x[0], 1e-6)
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-6), (np.float32, 1e-3)])
+def test_log_euclidean_mean_with_mixed_units(x, dtype, tolerance):
+    try:
+        found = mean(np.tile(in_units(x[0]), (20, 1, 1)).astype(dtype), metric="lem")
+    except ValueError as refusal:
+        assert dtype == np.float32 and "float64" in str(refusal)
+    else:
+        assert_close(in_units(found, 1 / support.UNITS), x[0], tolerance)
+
+
+@pytest.mark.parametrize("scale", [1e-40, 1e-200, 1e50])
+def test_only_the_ratios_of_weights_matter(x, labels, scale):
+    x = x.astype(np.float32)
+    assert_close(spdjax.kl_center(x, scale * (labels + 1)), spdjax.kl_center(x, labels + 1), 1e-5)
 
 
 @pytest.mark.parametrize("metric", INVARIANT_METRICS)
@@ -105,6 +116,13 @@ def test_derivatives_in_matrices_and_weights(x64, rng, metric):
     gx, gw = jax.jit(jax.grad(lambda x, w: (probe * mean(x, w, metric)).sum(), (0, 1)))(x, weights)
     expected = slope(lambda t: np.sum(probe * their_mean(x + t * dx, weights + t * dw, metric)))
     assert_close(np.sum(gx * dx) + gw @ dw, expected, 1e-6)
+
+
+def test_float32_gradient_at_any_scale():
+    x = base_stack(count=5, n=3)[0].astype(np.float32)
+    gradient = jax.jit(jax.grad(lambda x: mean(x).sum()))
+    for scale in (1e-26, 1e12):
+        assert_close(gradient(scale * x), gradient(x), 1e-4)
 
 
 def test_tangent_coordinates(x):
