@@ -1,5 +1,7 @@
 """Covariance discriminative learning: PLS or LDA under the kernel tr(log X log X')."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np

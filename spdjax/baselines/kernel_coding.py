@@ -15,6 +15,19 @@ from spdjax.distances import pairwise_distance
 from spdjax.linalg.products import diagonal, from_spectrum, matmul
 from spdjax.linalg.spectrum import symmetric_spectrum
 
+#: Values of `scale` to search.
+SCALES = [0.125, 0.5, 2.0, 8.0]
+
+
+def choose_beta(beta: Any, scale: Any, squared: np.ndarray) -> float:
+    """`beta` if it is given, or else `scale` over the mean of the squared distances (N, N)."""
+    if beta is not None:
+        return check_number(beta, "beta", 0, above=True)
+    scale = check_number(scale, "scale", 0, above=True)
+    if not squared.any():
+        raise ValueError("The matrices are all equal, so they give the kernel no scale.")
+    return scale * (squared.size - len(squared)) / squared.sum()
+
 
 class Dictionary(NamedTuple):
     """The atoms' padded Gram matrix without negative eigenvalues, and a projector that drops
@@ -57,23 +70,23 @@ class KSteinSC(AtomCoder):
     Args:
         n_atoms: The size of the dictionary.
         alpha: λ in `vᵀKv - 2 vᵀk + λ |v|₁`.
-        beta: The kernel is exp(-β Stein). By default β is `scale` times max(1, (n - 1) / 2).
-        scale: See `beta`. From 1 upwards the kernel is positive definite.
+        scale: The kernel is exp(-β Stein), and β is this over the atoms' mean divergence.
+        beta: β itself, in place of `scale`. Negative eigenvalues of the kernel are clipped.
         atoms: (r, n, n), in place of k-means. A grid search can share them.
         max_iter: The most steps for a code.
         tol: A code is done when a step gains less than this share of the objective.
         random_state: Of k-means.
     """
 
-    param_grid = {"scale": [0.02, 0.2, 1.0, 5.0], "alpha": [1e-2, 1e-1]}
+    param_grid = {"scale": SCALES, "alpha": [1e-2, 1e-1]}
 
     def __init__(
         self,
         n_atoms: int = 80,
         alpha: float = 1e-2,
         *,
-        beta: float | None = None,
         scale: float = 1.0,
+        beta: float | None = None,
         atoms: Any = None,
         max_iter: int = 500,
         tol: float = 1e-7,
@@ -84,18 +97,20 @@ class KSteinSC(AtomCoder):
 
     def _check_settings(self) -> lasso.Options:
         options = lasso.check_options(self.alpha, self.max_iter, self.tol)
-        check_number(self.scale, "scale", 0, above=True)
-        if self.beta is not None:
-            check_number(self.beta, "beta", 0, above=True)
         return options._replace(alpha=options.alpha / 2)
+
+    def fit(self, x: Any, y: Any = None) -> Any:
+        """Choose `atoms_` and `beta_` for matrices (N, n, n). Labels are ignored."""
+        super().fit(x)
+        squared = pairwise_distance(self.atoms_, None, "stein", squared=True)
+        self.beta_ = choose_beta(self.beta, self.scale, squared)
+        with boundary.enter() as call:
+            self.dictionary_ = kernel_dictionary(call, np.exp(-self.beta_ * squared))
+        return self
 
     def transform(self, x: Any) -> np.ndarray:
         """Signed codes (N, n_atoms)."""
         with boundary.enter() as call:
             x, options = self._new_stack(call, x), self._check_settings()
-            beta = self.beta or self.scale * max(1, (x.shape[-1] - 1) / 2)
-            kernel, gram = (
-                np.exp(-beta * pairwise_distance(a, b, "stein", squared=True))
-                for a, b in ((x, self.atoms_), (self.atoms_, None))
-            )
-            return kernel_codes(call, kernel, kernel_dictionary(call, gram), options)
+            kernel = np.exp(-self.beta_ * pairwise_distance(x, self.atoms_, "stein", squared=True))
+            return kernel_codes(call, kernel, self.dictionary_, options)

@@ -9,21 +9,17 @@ from sklearn.preprocessing import normalize
 from spdjax import boundary
 from spdjax.baselines import lasso
 from spdjax.baselines.base import PairwiseClassifier, validated
-from spdjax.baselines.kernel_coding import kernel_codes, kernel_dictionary
-from spdjax.boundary import check_choice, check_integer, check_number
+from spdjax.baselines.kernel_coding import SCALES, choose_beta, kernel_codes, kernel_dictionary
+from spdjax.boundary import check_choice, check_integer
 from spdjax.distances import pairwise_distance
 
 _ALPHAS = [1e-3, 1e-2, 1e-1]
-_SCALES = [0.125, 0.5, 2.0, 8.0]
 _DEGREES = [1, 4, 15, 50]
 _KERNELS = ("polynomial", "exponential", "gaussian")
 
 
 class _ResidualClassifier(PairwiseClassifier):
     """Codes over the training matrices. The class whose atoms leave the least residual wins."""
-
-    beta: float | None
-    scale: float
 
     def _options(self) -> lasso.Options:
         raise NotImplementedError
@@ -33,14 +29,6 @@ class _ResidualClassifier(PairwiseClassifier):
 
     def _targets(self, matrix: np.ndarray) -> np.ndarray:
         raise NotImplementedError
-
-    def _choose_beta(self, squared: np.ndarray) -> float:
-        if self.beta is not None:
-            return check_number(self.beta, "beta", 0, above=True)
-        mean = squared.sum() / (squared.size - len(squared))
-        if not mean > 0:
-            raise ValueError("The matrices of x are all equal, so there is nothing to learn.")
-        return check_number(self.scale, "scale", 0, above=True) / mean
 
     def _fit(self, call: boundary.Call, matrix: np.ndarray, codes: np.ndarray, count: int) -> None:
         self._options()
@@ -77,7 +65,7 @@ class RSR(_ResidualClassifier):
         precomputed: Take `pairwise`, the Stein divergences, in place of matrices.
     """
 
-    param_grid = {"scale": _SCALES, "alpha": _ALPHAS}
+    param_grid = {"scale": SCALES, "alpha": _ALPHAS}
 
     def __init__(
         self,
@@ -103,7 +91,7 @@ class RSR(_ResidualClassifier):
         return pairwise_distance(a, b, "stein", squared=True)
 
     def _gram(self, matrix: np.ndarray) -> np.ndarray:
-        self.beta_ = self._choose_beta(matrix)
+        self.beta_ = choose_beta(self.beta, self.scale, matrix)
         return self._targets(matrix)
 
     def _targets(self, matrix: np.ndarray) -> np.ndarray:
@@ -143,7 +131,7 @@ class LEK(_ResidualClassifier):
 
     @property
     def param_grid(self) -> dict[str, list]:
-        shape: dict[str, list] = {"scale": _SCALES} if self._gaussian() else {"degree": _DEGREES}
+        shape: dict[str, list] = {"scale": SCALES} if self._gaussian() else {"degree": _DEGREES}
         return shape | {"alpha": [1e-4, 1e-3, 1e-2]}
 
     def _gaussian(self) -> bool:
@@ -168,7 +156,7 @@ class LEK(_ResidualClassifier):
 
     def _gram(self, matrix: np.ndarray) -> np.ndarray:
         if self._gaussian():
-            self.beta_ = self._choose_beta(matrix)
+            self.beta_ = choose_beta(self.beta, self.scale, matrix)
         return self._kernel(matrix) + self.alpha / 100 * np.eye(len(matrix))
 
     def _targets(self, matrix: np.ndarray) -> np.ndarray:

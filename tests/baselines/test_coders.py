@@ -17,7 +17,7 @@ def mixed(x):
 
 def test_kstein_codes_are_invariant_to_congruence(data):
     x, test, _ = data
-    model = KSteinSC(atoms=x, max_iter=20_000, tol=0)
+    model = KSteinSC(atoms=x, scale=4.0, max_iter=20_000, tol=0)
     codes = model.fit(x).transform(test)
     np.testing.assert_allclose(model.transform(x), 0.995 * np.eye(30), atol=1e-8)
     model.set_params(atoms=mixed(x)).fit(mixed(x))
