@@ -156,10 +156,10 @@ def main(_: list[str]) -> None:
                 failed = not error < TOLERANCES[dtype]
                 wrong += failed
                 if case.peer is None:
-                    ours, versus = measure.alternate([case.ours], 0)[0], ["", ""]
+                    ours, versus = measure.alternate([case.ours])[0], ["", ""]
                 else:
                     case.peer()
-                    ours, peer = measure.alternate([case.ours, case.peer], 0)
+                    ours, peer = measure.alternate([case.ours, case.peer])
                     versus = [measure.duration(peer), f"{peer / ours:.1f}"]
                 cells = case.name, dtype, f"{error:.0e}" + " WRONG" * failed
                 times = measure.duration(first), measure.duration(ours)

@@ -1,20 +1,23 @@
 """What the benchmark scripts share: synthetic data, timing and tables."""
 
+import contextlib
 import platform
 import statistics
+import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
+import psutil
 
 
 def mixed_sources(
     count: int, n: int, classes: int = 4, seed: int = 0
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Covariances of mixed noise sources, one of which is stronger in each class, and the labels."""
+    """Covariances of mixed noise sources, one of them stronger in each class, and the labels."""
     rng = np.random.default_rng(seed)
     labels = np.arange(count) % classes
     mixing = np.linalg.qr(rng.normal(size=(n, n)))[0] * np.geomspace(1, 10, n)
@@ -35,24 +38,39 @@ def timed(function: Callable[[], Any]) -> tuple[float, Any]:
 
 
 def alternate(
-    functions: Sequence[Callable[[], Any]], seconds: float, pause: float = 0
+    functions: Sequence[Callable[[], Any]], rounds: int = 3, pause: float = 0
 ) -> list[float]:
-    """Median times of warm functions that take turns, for three rounds or about `seconds`.
+    """Median times of warm functions that take turns. A quick one is repeated within its turn.
 
     `pause` lets one library's spinning threads go to sleep before the next is timed.
     """
     times: list[list[float]] = [[] for _ in functions]
-    began = time.perf_counter()
-    for round_ in range(9):
+    for _ in range(rounds):
         for function, record in zip(functions, times, strict=True):
             time.sleep(pause)
             turn = time.perf_counter()
-            record.append(timed(function)[0])
-            while time.perf_counter() - turn < 0.05:
+            while time.perf_counter() - turn < 0.08:
                 record.append(timed(function)[0])
-        if round_ >= 2 and time.perf_counter() - began > seconds:
-            break
     return [statistics.median(record) for record in times]
+
+
+@contextlib.contextmanager
+def peak_memory() -> Iterator[list[int]]:
+    """Yields a list that ends up holding the resident bytes at the start and at the peak."""
+    process, done = psutil.Process(), threading.Event()
+    levels = [process.memory_info().rss] * 2
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            levels[1] = max(levels[1], process.memory_info().rss)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield levels
+    finally:
+        done.set()
+        watcher.join()
 
 
 def duration(seconds: float) -> str:
