@@ -157,7 +157,7 @@ def atoms(model: Any, count: int = 16) -> Any:
         spread = np.sqrt(everything.mean(0).diagonal())
         spread[spread == 0] = 1
         shown = shown / np.outer(spread, spread)
-    peak = np.abs(shown).max()
+    peak = np.percentile(np.abs(shown), 99) if shown.ndim == 3 else shown.max()
     for ax in grid.flat[len(shown) :]:
         ax.set_axis_off()
     for number, (ax, atom) in enumerate(zip(grid.flat, shown, strict=False)):
@@ -168,7 +168,7 @@ def atoms(model: Any, count: int = 16) -> Any:
             ax.set_ylim(0, peak)
         ax.set(title=str(number), xticks=[], yticks=[])
     if shown.ndim == 3:
-        figure.colorbar(image, ax=grid, aspect=10 * rows)
+        figure.colorbar(image, ax=grid, aspect=10 * rows, extend="both")
     return figure
 
 

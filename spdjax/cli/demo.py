@@ -34,19 +34,18 @@ def run(flags: FlagValues) -> None:
         x, labels, test_size=0.5, stratify=labels, random_state=0
     )
     n = x.shape[-1]
-    reducer = SPDSL(_DIM).fit(train, known)
-    reduced_train, reduced_test = reducer.transform(train), reducer.transform(test)
-
-    def nearest_mean(train: np.ndarray, test: np.ndarray) -> float:
-        return NearestMeanClassifier("lem").fit(train, known).score(test, truth)
-
-    # Most of the time goes on compiling, which a second thread shares.
     with ThreadPoolExecutor(1) as pool:
-        accuracies = pool.map(nearest_mean, (train, reduced_train), (test, reduced_test))
-        svm = CodeSVC(IDLSC(_ATOMS)).fit(reduced_train, known)
-        coded = svm.score(reduced_test, truth)
-        nonzeros = float(np.count_nonzero(svm.coder_.transform(reduced_test), axis=1).mean())
-        before, after = accuracies
+        # Most of a first run is compilation. One step on data of the reduced size gets iDLSC's done
+        # on a second core, while SPDSL is at work.
+        rehearsal = CodeSVC(IDLSC(_ATOMS, max_iter=1, progress=False))
+        pool.submit(rehearsal.fit, train[:, :_DIM, :_DIM], known)
+        before = NearestMeanClassifier("lem").fit(train, known).score(test, truth)
+        reducer = SPDSL(_DIM).fit(train, known)
+        train, test = reducer.transform(train), reducer.transform(test)
+        after = NearestMeanClassifier("lem").fit(train, known).score(test, truth)
+    svm = CodeSVC(IDLSC(_ATOMS)).fit(train, known)
+    coded = svm.score(test, truth)
+    nonzeros = float(np.count_nonzero(svm.coder_.transform(test), axis=1).mean())
     results = {
         "training_samples": len(train),
         "test_samples": len(test),

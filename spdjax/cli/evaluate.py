@@ -12,7 +12,7 @@ from spdjax import boundary, classify, densities, project_to_range, shrink
 from spdjax.cli import files, methods, report
 from spdjax.cli.options import UsageError
 from spdjax.estimators import CodeSVC, TangentSpace
-from spdjax.estimators.base import training_set
+from spdjax.estimators.base import check_definite, training_set
 from spdjax.estimators.svm import fit_svm
 
 _Rows = np.ndarray
@@ -74,7 +74,7 @@ def _baseline(flags: FlagValues, x: np.ndarray, codes: np.ndarray) -> Callable[[
         densities.entropy(x)
     else:
         x = shrink(project_to_range(x), flags.shrinkage) if flags.shrinkage else x
-        training_set(x, None)
+        check_definite(training_set(x, None).x)
 
     def predict(train: _Rows, test: _Rows) -> np.ndarray:
         if not isinstance(classifier, CodeSVC):

@@ -57,7 +57,7 @@ class ScoringClassifier(ClassifierMixin):
 
 
 class Training(NamedTuple):
-    """Valid matrices (N, m, m) in their common range, their weights, and that range.
+    """Semidefinite matrices (N, m, m) in their common range, their weights, and that range.
 
     `basis` (n, m) projects onto it and `mixing` (n, m) maps back. Both are None at full rank.
     """
@@ -82,11 +82,11 @@ def training_set(x: Any, sample_weight: Any) -> Training:
         basis, image = found, x.mean(0, np.float64) @ found
         mixing = np.linalg.solve(found.T @ image, image.T).T.astype(x.dtype)
         x = classify.in_range(x, basis)
-    check_definite(x)
     return Training(x, weights, basis, mixing)
 
 
 def check_definite(x: np.ndarray) -> None:
+    """The check that means and distances make by themselves."""
     with boundary.enter(x) as call:
         call.map_spd(_nothing, x, name="x", cost=1)
 

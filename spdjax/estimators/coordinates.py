@@ -70,6 +70,7 @@ class Recenter(TransformerMixin, StackEstimator):
     def fit(self, X: Any, y: Any = None, groups: Any = None) -> Self:
         """Find each group's mean. Labels are not used."""
         data = training_set(X, None)
+        check_definite(data.x)
         members = _members(groups, len(data.x))
         self.means_ = {name: self._own_mean(data.x[rows], name) for name, rows in members.items()}
         self.basis_, self.n_channels_ = data.basis, data.n_channels

@@ -11,7 +11,13 @@ from spdjax import boundary
 from spdjax.centers import class_means
 from spdjax.classify import NearestMean, NeighborVote
 from spdjax.distances import pairwise_distance
-from spdjax.estimators.base import ScoringClassifier, StackEstimator, in_channels, training_set
+from spdjax.estimators.base import (
+    ScoringClassifier,
+    StackEstimator,
+    check_definite,
+    in_channels,
+    training_set,
+)
 from spdjax.geometry.metrics import get_metric
 
 
@@ -39,6 +45,7 @@ class KNeighborsClassifier(ScoringClassifier, StackEstimator):
         metric, data = get_metric(self.metric).name, training_set(X, sample_weight)
         codes, classes = boundary.encode_labels(y, len(data.x), weights=data.weights)
         boundary.check_enough_samples(k, "n_neighbors", data.weights)
+        check_definite(data.x)
         x, codes, votes = (array[data.weights > 0] for array in (data.x, codes, data.weights))
         self.model_ = NeighborVote(
             x, codes, votes, data.basis, k, weighting == "distance", metric, classes or ()

@@ -112,9 +112,9 @@ def test_evaluate_scores_as_scikit_learn_does(results):
 
 
 def test_evaluate_keeps_groups_whole_and_copes_with_a_null_space(results):
-    np.savez("eeg.npz", x=congruent(null_space_map("average"), X), y=Y, groups=np.arange(20) // 5)
-    outcome = results("evaluate --data=eeg.npz --dim=2 --classifier=mean")
-    assert sorted(fold["groups"] for fold in outcome["folds"]) == [[0], [1], [2], [3]]
+    np.savez("eeg.npz", x=congruent(null_space_map("average"), X), y=Y, groups=np.arange(20) // 2)
+    outcome = results("evaluate --data=eeg.npz --dim=2 --classifier=mean --folds=12")
+    assert sorted(fold["groups"] for fold in outcome["folds"]) == [[i] for i in range(10)]
     assert min(outcome["accuracy"], outcome["baseline_accuracy"]) > 0.9
 
 

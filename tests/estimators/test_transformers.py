@@ -78,7 +78,7 @@ def test_recenter_uses_the_stored_mean_of_a_known_group_and_a_new_groups_own(sub
 def test_recenter_in_a_pipeline_with_and_without_routing(subjects):
     x, y, groups = subjects
     classifier, split = NearestMeanClassifier("lem"), LeaveOneGroupOut()
-    pipeline = make_pipeline(Recenter(), classifier)
+    pipeline = make_pipeline(Recenter("lem"), classifier)
     assert cross_val_score(classifier, x, y, groups=groups, cv=split).mean() < 0.85
     params = {"recenter__groups": groups}
     assert cross_val_score(pipeline, x, y, groups=groups, cv=split, params=params).min() == 1
@@ -117,7 +117,7 @@ def search_sizes(x, y, sizes, jobs):
 def test_bci_grid_search_with_pyriemanns_mdm_in_one_job_or_two(data_dir):
     with np.load(data_dir / "bci_iv_2a_s09.npz") as data:
         x, y, first = data["covariances"], data["labels"], data["sessions"] == 0
-    one, two = (search_sizes(x[first], y[first], [6, 8], jobs) for jobs in (1, 2))
+    one, two = (search_sizes(x[first], y[first], [4, 8, 12], jobs) for jobs in (1, 2))
     np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in (one, two)))
     assert one.score(x[~first], y[~first]) == two.score(x[~first], y[~first]) >= 0.73
     assert two.best_estimator_[0].transform(x[first]).dtype == np.float32
