@@ -98,9 +98,7 @@ def interfaces(folder: Path | None, scratch: Path) -> None:
     starting = measure.timed(
         lambda: subprocess.run([sys.executable, "-c", "import jax"], check=True)
     )
-    print(
-        f"\nStarting Python and importing JAX takes {measure.duration(starting[0])} of each command."
-    )
+    print(f"\nStarting Python and importing JAX takes {measure.duration(starting[0])}.")
 
 
 def main(_: list[str]) -> None:

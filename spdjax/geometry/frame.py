@@ -3,18 +3,19 @@
 Shapes stay static: a null direction keeps its place, with zeros in the whitener.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spdjax.geometry.means import kl_center_factors
+from spdjax.geometry.means import kl_center_factors, without_padding
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.products import congruence, einsum, gram, identity_like, matmul
+from spdjax.linalg.products import congruence, einsum, gram, identity_like, matmul, symmetrize
 from spdjax.linalg.rank import health, shared_range
-from spdjax.linalg.tiling import tiled
+from spdjax.linalg.tiling import by_sample, tiled
 from spdjax.records import record
 
 
@@ -46,7 +47,7 @@ class Frame:
         return _complete(shrink(x, self.shrinkage), self.filler, self.precision)
 
     def whiten(self, x: Array) -> Array:
-        """Completed matrices in whitened coordinates, with the identity in null directions."""
+        """Shrunk matrices in whitened coordinates, with the identity in null directions."""
         return congruence(self.whitener, x) + identity_like(x) * ~self.kept
 
     def restore(self, whitened: Array) -> Array:
@@ -59,31 +60,50 @@ def _complete(x: Any, filler: Any, precision: Any) -> Any:
     return x + size[..., None, None] * filler
 
 
-def fit_frame(x: Array, weights: Array, shrinkage: Array) -> tuple[Frame, Array, Array]:
-    """The frame of a weighted stack, the completed matrices, and their health."""
-    n = x.shape[-1]
+class Whitened(NamedTuple):
+    """A training stack in its own frame, with weights that sum to 1.
+
+    Padding is replaced by a real sample. All of `x` is NaN if any matrix is invalid.
+    """
+
+    frame: Frame
+    x: Array
+    weights: Array
+    healths: Array
+    variation: Array  # the largest entry by which a whitened matrix differs from the first
+
+
+@jax.jit
+def whiten_stack(x: Array, weights: Array, shrinkage: Array) -> Whitened:
+    """Find the frame of a weighted stack, and move the stack into it."""
+    n, identity = x.shape[-1], identity_like(x)
     weights = weights / weights.sum()
-    x = shrink(x, shrinkage)
+    x = shrink(by_sample(without_padding(x, weights)), shrinkage)
     scale, values, vectors, kept = shared_range(x, weights)
     filler, precision = gram(scale[:, None] * vectors * ~kept), 1 / scale / scale / n
-    x = _complete(x, filler, precision)
     # Rough whitening makes the moments block diagonal (range, null) and well conditioned.
     spread = jnp.sqrt(jnp.where(kept, values, values[-1]))
     rough, unrough = (vectors / scale[:, None] / spread).T, vectors * scale[:, None] * spread
 
     def invert(x: Array) -> tuple[Array, Array]:
+        x = _complete(x, filler, precision)
         factored = factorize(x)
         return factored.inverse, health(x, factored)
 
-    inverses, healths = tiled(invert, x, tuning.batch_tile(n * n))
+    inverses, healths = tiled(invert, x, tuning.batch_tile(4 * n * n))
     in_range = kept[:, None] & kept
     mean, mean_inverse = (
-        jnp.where(in_range, congruence(basis, einsum("n,nij->ij", weights, m)), identity_like(x))
+        jnp.where(in_range, congruence(basis, einsum("n,nij->ij", weights, m)), identity)
         for basis, m in ((rough, x), (unrough.T, inverses))
     )
-    center = factorize(
-        jnp.where(in_range, gram(kl_center_factors(mean, mean_inverse, False)[0]), identity_like(x))
+    root, inverse_root = (
+        jnp.where(in_range, factor, 0) for factor in kl_center_factors(mean, mean_inverse, False)
     )
-    whitener = matmul(center.whitener, rough) * kept[:, None]
-    mixing = matmul(unrough, center.lower) * kept
-    return Frame(whitener, mixing, kept, filler, precision, shrinkage), x, healths
+    frame = Frame(
+        matmul(inverse_root, rough), matmul(unrough, root), kept, filler, precision, shrinkage
+    )
+    poison = 0 * healths.sum()
+    whitened = tiled(
+        lambda x: symmetrize(frame.whiten(x)) + poison, x, tuning.batch_tile(4 * n * n)
+    )
+    return Whitened(frame, whitened, weights, healths, jnp.abs(whitened - whitened[0]).max())

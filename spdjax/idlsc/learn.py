@@ -9,6 +9,7 @@ from jax.sharding import Mesh
 
 from spdjax import boundary, fitting
 from spdjax.boundary import check_choice, check_integer, check_number
+from spdjax.geometry.frame import whiten_stack
 from spdjax.idlsc import steps
 from spdjax.idlsc.model import Model
 from spdjax.optim.progress import capacity_for
@@ -114,7 +115,8 @@ def _start(
         "Use the default preset with a smaller batch_size, float32, or fewer matrices.",
     )
     inputs = call.distribute((*call.padded(weights, x), key, numbers))
-    problem, solver, healths = steps.begin(settings, *inputs)
+    data = whiten_stack(inputs[1], inputs[0], inputs[3].shrinkage)
     if not call.traced:
-        call.check_spd(x, call.fetch(healths)[:count], "x", weights, problem.frame)
+        call.check_spd(x, call.fetch(data.healths)[:count], "x", weights, data.frame)
+    problem, solver = steps.begin(settings, data, inputs[2], inputs[3])
     return fitting.State(problem, solver, steps.METHOD, settings, max_iter, ()), inputs

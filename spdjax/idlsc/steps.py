@@ -8,9 +8,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from spdjax import fitting
-from spdjax.geometry.frame import Frame, fit_frame
+from spdjax.geometry.frame import Frame, Whitened
 from spdjax.geometry.kmeans import draw, kmeans
-from spdjax.geometry.means import without_padding
 from spdjax.geometry.metrics import get_metric
 from spdjax.idlsc import coding, objective
 from spdjax.idlsc.model import Model
@@ -76,15 +75,12 @@ def _batch(settings: Settings, problem: Problem, index: Array) -> tuple[Factored
 
 @functools.partial(jax.jit, static_argnums=0)
 def begin(
-    settings: Settings, weights: Array, x: Array, key: Array, numbers: Numbers
-) -> tuple[Problem, Solver, Array]:
-    weights /= weights.sum()
-    frame, completed, healths = fit_frame(without_padding(x, weights), weights, numbers.shrinkage)
+    settings: Settings, data: Whitened, key: Array, numbers: Numbers
+) -> tuple[Problem, Solver]:
+    x = data.x
     seeding, coding_key, batching = jax.random.split(jax.random.wrap_key_data(key), 3)
-    # Invalid matrices must end a traced fit as FAILED.
-    whitened = symmetrize(frame.whiten(completed)) + 0 * healths.sum()
     problem = Problem(
-        whitened, weights, jax.random.key_data(batching), numbers.locality, numbers.tol, frame
+        x, data.weights, jax.random.key_data(batching), numbers.locality, numbers.tol, data.frame
     )
     # Under the divergence that defines the KL centre, k-means has closed forms throughout.
     metric = get_metric("aim" if settings.slots is None else "jeffreys")
@@ -97,7 +93,7 @@ def begin(
             random / random.sum(1, keepdims=True), (len(x),), coding.first_code_step(atoms)
         )
     progress = start_progress(numbers.max_iter, settings.capacity, x.dtype)
-    return problem, Solver(accelerated.init(atoms), codes, progress), healths
+    return problem, Solver(accelerated.init(atoms), codes, progress)
 
 
 def _atom_cost(x: Factored, weights: Array, codes: Array, locality: Array, atoms: Array) -> Array:

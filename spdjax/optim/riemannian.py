@@ -91,7 +91,7 @@ def run(
             gradient = manifold.gradient(point, euclidean)
             direction, step, memory = _next_direction(manifold, solver, state, point, gradient)
             flat = manifold.inner(point, gradient, gradient) <= (1e-6 * value) ** 2
-            converged = flat | has_levelled(state.progress, value, tolerance, 3)
+            converged = flat | has_levelled(state.progress, value, tolerance, 5)
             return state._replace(
                 point=point,
                 value=value,

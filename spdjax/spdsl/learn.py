@@ -8,6 +8,7 @@ from jax.sharding import Mesh
 
 from spdjax import boundary, fitting
 from spdjax.boundary import check_choice, check_integer, check_number
+from spdjax.geometry.frame import Whitened
 from spdjax.geometry.metrics import get_metric
 from spdjax.optim.progress import capacity_for
 from spdjax.optim.riemannian import SOLVERS
@@ -57,6 +58,7 @@ def fit(
         manifold: "psd" for any full-rank W, or "grassmann" for an orthonormal one, as in SPDML.
         solver: "cg", "lbfgs", or "cg_halving" with the authors' line search.
         tol: * Stop when the objective changes by less than this share of itself an iteration.
+            Default 5e-4, or 0 for the paper.
         shrinkage: * Apply `spdjax.shrink` by this amount, now and in `transform`.
         seed: * Of the sampled pairs.
     """
@@ -132,7 +134,7 @@ def _start(
         bandwidth=call.cast(check_number(bandwidth, "bandwidth", 0, above=True)),
         within=np.int32(-1) if within is None else _count(within, "within", 1),
         between=_count(3 if between is None else between, "between", 1),
-        tol=call.cast(check_number((0 if paper else 1e-4) if tol is None else tol, "tol", 0)),
+        tol=call.cast(check_number((0 if paper else 5e-4) if tol is None else tol, "tol", 0)),
         shrinkage=call.cast(check_number(shrinkage, "shrinkage", 0, 1)),
         seed=_count(seed, "seed", 0),
         max_iter=np.int32(max_iter),
@@ -144,9 +146,9 @@ def _start(
         'Use pairs="sampled" with the default preset, float32, or fewer matrices.',
     )
     inputs = call.distribute((*call.padded(weights, x, codes), numbers))
-    problem, solver_state, findings = steps.begin(settings, *inputs)
+    problem, solver_state, data = steps.begin(settings, *inputs)
     if not call.traced:
-        _check(call, x, weights, classes, dim, problem, call.fetch(findings))
+        _check(call, x, weights, classes, dim, data)
     metadata = (("classes", classes),)
     return fitting.State(problem, solver_state, steps.METHOD, settings, max_iter, metadata), inputs
 
@@ -163,17 +165,12 @@ def _check(
     weights: np.ndarray,
     classes: tuple | None,
     dim: int,
-    problem: steps.Problem,
-    findings: steps.Findings,
+    data: Whitened,
 ) -> None:
-    call.check_spd(x, findings.healths[: len(x)], "x", weights, problem.frame)
-    if dim > (rank := int(call.fetch(problem.frame.kept).sum())):
+    call.check_spd(x, call.fetch(data.healths)[: len(x)], "x", weights, data.frame)
+    if dim > (rank := int(call.fetch(data.frame.kept).sum())):
         raise ValueError(f"dim is {dim}, but the matrices have only rank {rank} of {x.shape[-1]}.")
     if len(classes or ()) == np.count_nonzero(weights):
         raise ValueError("Every matrix has a label of its own, so there is no class to learn.")
-    if (
-        findings.spread < 1000 * np.finfo(call.dtype).eps
-        and problem.scatter is not None
-        or not findings.spread
-    ):
+    if call.fetch(data.variation) < 1000 * np.finfo(call.dtype).eps:
         raise ValueError("The matrices of x are all equal, so there is nothing to learn.")

@@ -8,9 +8,10 @@ from jax import Array
 
 from spdjax.geometry.metric import Metric
 from spdjax.geometry.pairwise import listed
+from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.products import einsum, matmul, symmetrize
-from spdjax.linalg.tiling import by_sample
+from spdjax.linalg.products import einsum, matmul, safe_sqrt, symmetrize
+from spdjax.linalg.tiling import by_sample, take, tiled
 from spdjax.optim.riemannian import Objective
 from spdjax.spdsl.pairs import Edges, edges_of
 
@@ -72,6 +73,28 @@ def squared_distances(metric: Metric, graph: Graph, z: Array, graded: bool) -> A
         return values
     upper = jnp.zeros_like(graph.target).at[first, second].set(values, unique_indices=True)
     return upper + upper.T
+
+
+def mean_distance(metric: Metric, graph: Graph, z: Array) -> Array:
+    """The weighted mean over the graph's pairs."""
+    if graph.edges is None:
+        shares = graph.weights[:, None] * graph.weights * graph.mask
+        squared = squared_distances(metric, graph, z, False)
+        # The root would magnify the rounding on the diagonal.
+        squared = jnp.where(jnp.eye(len(z), dtype=bool), 0, squared)
+    else:
+        first, second, multiplicity = graph.edges
+        shares = graph.weights
+        if graph.mask is not None:
+            shares = multiplicity * shares[first] * shares[second]
+        # It is needed once, so the plainest kernel is the quickest, compilation included.
+        features = metric.features(factorize(z), False)
+        squared = tiled(
+            lambda pair: metric.smooth(take(features, pair[0]), take(features, pair[1]), False),
+            (first, second),
+            tuning.batch_tile(4 * z[0].size),
+        )
+    return jnp.sum(shares * safe_sqrt(squared)) / shares.sum()
 
 
 def alignment(graph: Graph, kernel: Array) -> Array:

@@ -8,15 +8,16 @@ import jax.numpy as jnp
 from jax import Array
 
 from spdjax import fitting
-from spdjax.geometry.frame import Frame, fit_frame, shrink
+from spdjax.geometry.frame import Frame, Whitened, shrink, whiten_stack
 from spdjax.geometry.manifolds import FIXED_RANK_PSD, GRASSMANN, orthonormalize
 from spdjax.geometry.means import make_groups, without_padding
+from spdjax.geometry.metric import Metric
 from spdjax.geometry.metrics import get_metric
 from spdjax.geometry.pairwise import all_pairs
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import factorize
 from spdjax.linalg.functions import logm
-from spdjax.linalg.products import congruence, diagonal, einsum, matmul, safe_sqrt, symmetrize
+from spdjax.linalg.products import congruence, diagonal, matmul, safe_sqrt, symmetrize
 from spdjax.linalg.spectrum import symmetric_spectrum
 from spdjax.linalg.tiling import by_sample, tiled
 from spdjax.optim import riemannian
@@ -62,13 +63,6 @@ class Problem(NamedTuple):
     scatter: Array | None
 
 
-class Findings(NamedTuple):
-    """What a host call checks before it goes on."""
-
-    healths: Array
-    spread: Array
-
-
 def _objective(settings: Settings, problem: Problem) -> riemannian.Objective:
     return objective.make_objective(
         get_metric(settings.metric),
@@ -81,9 +75,11 @@ def _objective(settings: Settings, problem: Problem) -> riemannian.Objective:
     )
 
 
-def _class_scatter(whitened: Array, classes: Array, weights: Array) -> Array:
+@jax.jit
+def _class_scatter(whitened: Array, labels: Array, weights: Array) -> Array:
     """Σ over the classes of share x (mean logarithm)²: large where the classes differ."""
-    tile = tuning.batch_tile(whitened[0].size)
+    classes = pairs.class_index(labels)
+    tile = tuning.batch_tile(4 * whitened[0].size)
     logs = tiled(lambda x: logm(factorize(x, symmetric=True), False), whitened, tile)
     groups = make_groups(classes, weights, len(classes))
     means = jax.ops.segment_sum(groups.weights[:, None, None] * logs, classes, len(classes))
@@ -103,54 +99,85 @@ def _first_channels(frame: Frame, dim: int) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=0)
+def _sampled_graph(
+    sample: tuple[int, int], data: Whitened, labels: Array, seed: Array
+) -> objective.Graph:
+    classes, signature = pairs.class_index(labels), diagonal(data.x).sum(-1)
+    edges = pairs.sample_pairs(jax.random.key(seed), classes, data.weights > 0, signature, *sample)
+    return objective.sampled_graph(edges, classes, data.weights)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _all_pairs(metric: Metric, graded: bool, x: Array) -> Array:
+    return all_pairs(metric, metric.features(factorize(x), graded))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _masked_graph(
+    metric: Metric,
+    embedding: bool,
+    distances: Array | None,
+    labels: Array,
+    weights: Array,
+    numbers: Numbers,
+) -> objective.Graph:
+    """Of neighbours, if their `distances` are given, and otherwise of all pairs."""
+    classes, present = pairs.class_index(labels), weights > 0
+    mask = present[:, None] & present
+    if distances is not None:
+        mask = pairs.neighbor_graph(distances, classes, present, numbers.within, numbers.between)
+    return objective.masked_graph(metric, mask, classes, weights, embedding)
+
+
+@jax.jit
+def _unwhitened(x: Array, data: Whitened) -> tuple[Array, Array]:
+    """The matrices as the paper's preset sees them, and with their null space filled."""
+    x = symmetrize(without_padding(x, data.weights)) + 0 * data.healths.sum()
+    return shrink(x, data.frame.shrinkage), data.frame.complete(x)
+
+
 def begin(
     settings: Settings, weights: Array, x: Array, labels: Array, numbers: Numbers
-) -> tuple[Problem, riemannian.State, Findings]:
-    metric, present = get_metric(settings.metric), weights > 0
-    x, classes = by_sample(without_padding(x, weights)), pairs.class_index(labels)
-    weights /= weights.sum()
-    frame, completed, healths = fit_frame(x, weights, numbers.shrinkage)
+) -> tuple[Problem, riemannian.State, Whitened]:
+    """The stages are compiled apart, so that other sizes, metrics and presets reuse most."""
+    metric, data = get_metric(settings.metric), whiten_stack(x, weights, numbers.shrinkage)
+    scatter = unreduced = None
     if settings.paper:
-        work, scatter = symmetrize(shrink(x, numbers.shrinkage)), None
-        original, w = completed, _first_channels(frame, settings.dim)
+        work, original = _unwhitened(x, data)
     else:
         # The identity that fills null directions is never seen, since W is zero there.
-        original = work = symmetrize(frame.whiten(completed))
-        scatter = _class_scatter(work, classes, weights)
-        w = _leading_directions(scatter - jnp.diag(~frame.kept))[:, : settings.dim]
-        w *= frame.kept[:, None]
-
+        work = original = data.x
+        scatter = _class_scatter(work, labels, data.weights)
     if settings.paper or settings.pairs == "neighbors":
-        unreduced = all_pairs(metric, metric.features(factorize(original), settings.paper))
+        unreduced = _all_pairs(metric, settings.paper, original)
     if settings.sample is not None:
-        signature = einsum("nij,ij->n", completed, matmul(frame.whitener.T, frame.whitener))
-        key = jax.random.key(numbers.seed)
-        edges = pairs.sample_pairs(key, classes, present, signature, *settings.sample)
-        graph = objective.sampled_graph(edges, classes, weights)
+        graph = _sampled_graph(settings.sample, data, labels, numbers.seed)
     else:
-        mask = present[:, None] & present
-        if settings.pairs == "neighbors":
-            mask = pairs.neighbor_graph(
-                unreduced, classes, present, numbers.within, numbers.between
-            )
-        graph = objective.masked_graph(metric, mask, classes, weights, settings.embedding)
+        distances = unreduced if settings.pairs == "neighbors" else None
+        graph = _masked_graph(metric, settings.embedding, distances, labels, data.weights, numbers)
+    problem = Problem(work, graph, numbers.bandwidth, numbers.tol, data.frame, scatter)
+    beta, solver = _first_point(settings, problem, unreduced, data.weights, numbers)
+    return problem._replace(beta=beta), solver, data
 
-    if settings.paper:
-        squared, shares = unreduced, weights[:, None] * weights * ~jnp.eye(len(x), dtype=bool)
+
+@functools.partial(jax.jit, static_argnums=0)
+def _first_point(
+    settings: Settings, problem: Problem, unreduced: Array, weights: Array, numbers: Numbers
+) -> tuple[Array, riemannian.State]:
+    frame, metric = problem.frame, get_metric(settings.metric)
+    if problem.scatter is None:
+        w = _first_channels(frame, settings.dim)
+        shares = weights[:, None] * weights * ~jnp.eye(len(weights), dtype=bool)
+        spread = jnp.sum(shares * safe_sqrt(unreduced)) / shares.sum()
     else:
-        z = objective.reduce(objective.image(work, w), w)
-        squared, shares = objective.squared_distances(metric, graph, z, False), graph.weights
-        if graph.mask is not None:
-            shares = weights[:, None] * weights * graph.mask
-    spread = jnp.sum(shares * safe_sqrt(squared)) / shares.sum()
-    # Invalid matrices, or too few directions, must end a traced fit as FAILED.
-    valid = jnp.isfinite(healths).all() & (frame.kept.sum() >= settings.dim)
-    beta = jnp.where(valid, (numbers.bandwidth * spread) ** -2, jnp.nan)
-
-    problem = Problem(work, graph, beta, numbers.tol, frame, scatter)
-    progress = start_progress(numbers.max_iter, settings.capacity, x.dtype)
-    solver = riemannian.init(_objective(settings, problem), w, progress, settings.solver)
-    return problem, solver, Findings(healths, spread)
+        w = _leading_directions(problem.scatter - jnp.diag(~frame.kept))[:, : settings.dim]
+        w *= frame.kept[:, None]
+        z = objective.reduce(objective.image(problem.x, w), w)
+        spread = objective.mean_distance(metric, problem.graph, z)
+    # Too few directions must end a traced fit as FAILED.
+    beta = jnp.where(frame.kept.sum() >= settings.dim, (numbers.bandwidth * spread) ** -2, jnp.nan)
+    progress = start_progress(numbers.max_iter, settings.capacity, w.dtype)
+    return beta, riemannian.init(_objective(settings, problem), w, progress, settings.solver)
 
 
 @functools.partial(jax.jit, static_argnums=0)
