@@ -1,0 +1,113 @@
+"""The accuracy that the default settings are held to, and float32 against float64.
+
+python -m experiments.accuracy_checks --data_dir=DATA
+"""
+
+import argparse
+import operator
+import statistics
+from collections.abc import Iterator
+
+from experiments import idlsc_tables
+from experiments.papers import runner, tables
+from experiments.papers.data import FIXED_SETS
+from experiments.papers.spdsl_methods import METHODS, METRICS
+from experiments.papers.storage import Result
+
+_FIXED_METHODS = [*METRICS, *(f"default_{metric}" for metric in METRICS), "paper_lem", "tangent"]
+SPDSL = runner.Experiment("spdsl_fixed", FIXED_SETS, {m: METHODS[m] for m in _FIXED_METHODS})
+IDLSC = idlsc_tables.EXPERIMENT._replace(
+    sets={name: idlsc_tables.EXPERIMENT.sets[name] for name in ("brodatz16", "brodatz111")},
+    methods={name: idlsc_tables.METHODS[name] for name in ("default", "start", "tangent")},
+)
+PARSER = runner.make_parser(__doc__, SPDSL, IDLSC)
+PARSER.set_defaults(splits=5)
+
+_RELATIONS = {"≥": operator.ge, "≤": operator.le, ">": operator.gt, "<": operator.lt}
+#: Data, method, field, and the relation to a number or to another method.
+_TARGETS: list[tuple[str, str, str, str, float | str]] = [
+    ("bci", "default_lem", "accuracy", "≥", 71),
+    ("fpha", "default_lem", "accuracy", "≥", 80),
+    ("msr", "default_lem", "accuracy", "≥", 78),
+    *((s, f"default_{m}", "accuracy", ">", m) for s in ("bci", "fpha") for m in ("aim", "stein")),
+    ("brodatz16", "default", "codes_accuracy", "≥", 96),
+    ("brodatz16", "default", "sparsity", "≥", 93),
+    ("brodatz16", "default", "nonzeros", "≤", 16),
+    ("brodatz16", "default", "error", "<", "start"),
+    ("brodatz111", "default", "accuracy", "≥", 87.01),
+    ("brodatz111", "default", "sparsity", "≥", 97.98),
+    ("brodatz111", "default", "nonzeros", "≤", 16),
+    ("brodatz111", "default", "codes_accuracy", "≥", 83),
+    ("brodatz111", "default", "untuned_accuracy", "≥", 83),
+    ("brodatz111", "default", "accuracy", ">", "tangent"),
+]
+_FIELDS = {
+    "codes_accuracy": "accuracy, codes alone",
+    "untuned_accuracy": "accuracy, untuned `SVC()` on square roots",
+}
+_BOTH_PRECISIONS = {"bci": "default_lem", "fpha": "default_lem", "brodatz16": "default"}
+_SETS, _METHODS = SPDSL.sets | IDLSC.sets, SPDSL.methods | IDLSC.methods
+
+
+def _target_rows(results: list[Result], dtype: str) -> Iterator[list]:
+    for name, method, field, relation, bound in _TARGETS:
+        rival = bound if isinstance(bound, str) else method
+        cells = [tables.cell(results, name, m, dtype) for m in (method, rival)]
+        runs, others = tables.on_common_splits(cells)
+        row = [_SETS[name].title, _METHODS[method].title, _FIELDS.get(field, field)]
+        if not runs:
+            yield [*row, "", "", 0, tables.NOT_RUN]
+            continue
+        digits, limit = 3 if field == "error" else 2, bound
+        target = f"{relation} {bound}"
+        if isinstance(bound, str):
+            limit = tables.mean(others, field)
+            title = (SPDSL if name in SPDSL.sets else IDLSC).methods[rival].title
+            target = f"{relation} {limit:.{digits}f} ({title})"
+        met = _RELATIONS[relation](tables.mean(runs, field), limit)
+        measured = tables.number(runs, field, digits)
+        yield [*row, target, measured, len(runs), "met" if met else "**missed**"]
+
+
+def _precision_rows(results: list[Result]) -> Iterator[list]:
+    means = []
+    for name, method in _BOTH_PRECISIONS.items():
+        cells = [tables.cell(results, name, method, dtype) for dtype in ("float64", "float32")]
+        if (cells := tables.on_common_splits(cells))[0]:
+            means.append([tables.mean(runs) for runs in cells])
+            yield [_SETS[name].title, len(cells[0]), *(f"{value:.2f}" for value in means[-1])]
+    if means:
+        yield ["Mean", "", *(f"{statistics.fmean(v):.2f}" for v in zip(*means, strict=True))]
+
+
+def _fixed_rows(results: list[Result], dtype: str) -> Iterator[list]:
+    for method, record in SPDSL.methods.items():
+        cells = (tables.cell(results, name, method, dtype) for name in SPDSL.sets)
+        yield [record.title, *(tables.accuracy(runs).replace(" (1)", "") for runs in cells)]
+
+
+def main(flags: argparse.Namespace) -> None:
+    for experiment, splits in (SPDSL, min(flags.splits, 1)), (IDLSC, flags.splits):
+        settings = vars(flags) | {"splits": splits}
+        runner.run(experiment, argparse.Namespace(**settings))
+        for name in experiment.sets.keys() & _BOTH_PRECISIONS.keys():
+            method = _BOTH_PRECISIONS[name]
+            one = experiment._replace(
+                sets={name: _SETS[name]}, methods={method: experiment.methods[method]}
+            )
+            runner.run(one, argparse.Namespace(**settings | {"dtype": "float32"}))
+    results = SPDSL.results(flags) + IDLSC.results(flags)
+    fixed_head = ["Method", *(data_set.title for data_set in SPDSL.sets.values())]
+    target_head = ["Data", "Method", "Measure", "Target", "Measured", "Splits", "Outcome"]
+    texts = {
+        "Fixed protocols": tables.table(fixed_head, _fixed_rows(results, flags.dtype)),
+        "Targets": tables.table(target_head, _target_rows(results, flags.dtype)),
+        "Precision": tables.table(
+            ["Data", "Splits", "float64", "float32"], _precision_rows(results)
+        ),
+    }
+    tables.publish(texts, flags.page)
+
+
+if __name__ == "__main__":
+    runner.launch(main, PARSER)

@@ -1,0 +1,61 @@
+"""SPDSL's Tables I to III: image sets, materials and actions, by every method of the paper.
+
+python -m experiments.spdsl_tables --data_dir=DATA
+"""
+
+import argparse
+import statistics
+from collections.abc import Sequence
+
+from experiments.papers import runner, tables
+from experiments.papers.data import SPDSL_SETS
+from experiments.papers.spdsl_methods import METHODS
+from experiments.papers.storage import Result
+
+EXPERIMENT = runner.Experiment("spdsl", SPDSL_SETS, METHODS)
+#: The paper's own data, and then what stands in for it.
+TABLES = {
+    "I": ("ytc", "eth80_sets"),
+    "II": ("uiuc", "kth_tips"),
+    "III": ("hdm05", "hdm05_11", "msr", "fpha"),
+}
+_RIVALS = ("default_lem", "spdml_aim", "spdml_stein", "leml")
+
+PARSER = runner.make_parser(__doc__, EXPERIMENT)
+PARSER.add_argument("--table", choices=TABLES, help="Only this table.")
+
+
+def paper_table(results: list[Result], names: Sequence[str], dtype: str) -> str:
+    head, columns = ["Method"], [[method.title for method in METHODS.values()]]
+    for name in names:
+        cells = [tables.cell(results, name, method, dtype) for method in METHODS]
+        if any(cells):
+            head += [SPDSL_SETS[name].title + " (stand-in)" * (name != names[0]), "s"]
+            columns += [list(map(tables.accuracy, cells)), list(map(tables.seconds, cells))]
+    return tables.table(head, zip(*columns, strict=True)) if columns[1:] else "No results."
+
+
+def rivals_table(results: list[Result], dtype: str) -> str:
+    """The reductions side by side, on the splits that all of them have run."""
+    rows, means = [], []
+    for name, data_set in SPDSL_SETS.items():
+        cells = tables.on_common_splits([tables.cell(results, name, m, dtype) for m in _RIVALS])
+        if cells[0]:
+            means.append([tables.mean(runs) for runs in cells])
+            rows.append([data_set.title, len(cells[0]), *(f"{v:.1f}" for v in means[-1])])
+    rows.append(["Mean", "", *(f"{statistics.fmean(v):.1f}" for v in zip(*means, strict=True))])
+    head = ["Data", "Splits", *(METHODS[method].title for method in _RIVALS)]
+    return tables.table(head, rows) if means else "No results."
+
+
+def main(flags: argparse.Namespace) -> None:
+    chosen = {flags.table: TABLES[flags.table]} if flags.table else TABLES
+    sets = {name: SPDSL_SETS[name] for names in chosen.values() for name in names}
+    runner.run(EXPERIMENT._replace(sets=sets), flags)
+    results = EXPERIMENT.results(flags)
+    texts = {f"SPDSL {t}": paper_table(results, names, flags.dtype) for t, names in chosen.items()}
+    tables.publish(texts | {"Reductions": rivals_table(results, flags.dtype)}, flags.page)
+
+
+if __name__ == "__main__":
+    runner.launch(main, PARSER)
