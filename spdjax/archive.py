@@ -25,8 +25,9 @@ def save(path: str | os.PathLike, model: Any) -> None:
         )
     arrays: dict[str, Any] = {}
     header = {"version": FORMAT_VERSION, "model": _describe(model, "", arrays)}
+    arrays[_HEADER] = np.array(json.dumps(header))
     with replacing(path) as temporary, open(temporary, "wb") as file:
-        np.savez(file, **arrays, **{_HEADER: np.array(json.dumps(header))})
+        np.savez(file, **arrays)
 
 
 def load(path: str | os.PathLike) -> Any:

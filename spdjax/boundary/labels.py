@@ -23,7 +23,7 @@ def encode_labels(
     if labels is None:
         raise ValueError(f"{name} are required: give one for each of the {count} matrices.")
     traced = is_traced(labels)
-    values = jnp.asarray(labels) if traced else _as_array(labels, name)
+    values: Any = jnp.asarray(labels) if traced else _as_array(labels, name)
     if values.ndim == 2 and 1 in values.shape:
         values = values.reshape(-1)
     if values.shape != (count,):

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from spdjax.status import Status
@@ -60,7 +61,7 @@ def as_key(key: Any) -> jax.Array:
             return key
     elif (seed := key if isinstance(key, jax.Array) else np.asarray(key)).dtype.kind in "iu":
         if seed.shape == (2,) and seed.dtype == np.uint32:
-            return jax.random.wrap_key_data(seed)
+            return jax.random.wrap_key_data(jnp.asarray(seed))
         if seed.ndim == 0:
             return jax.random.key(seed.astype(np.uint32))
     raise ValueError("The first argument must be one JAX key, as jax.random.key(0), or an integer.")
@@ -79,8 +80,8 @@ def check_model(model: Any, kind: type, source: str) -> None:
     status = getattr(model, "status", Status.CONVERGED)
     if shape := np.shape(status):
         raise ValueError(
-            f"This is a batch of models, of shape {shape}. Take one with spdjax.unstack(models)[i], "
-            "or map over them with jax.vmap."
+            f"This is a batch of models, of shape {shape}. Take one with "
+            "spdjax.unstack(models)[i], or map over them with jax.vmap."
         )
     if not is_traced(status) and np.asarray(status) == Status.FAILED:
         raise ValueError(f"This model's fit failed, as {Status.FAILED.message}.")

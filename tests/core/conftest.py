@@ -35,5 +35,6 @@ def dictionary():
 
 @pytest.fixture
 def long_fit():
-    """Options for iDLSC on mini-batches, which never stops early."""
-    return {"max_iter": 60_000, "batch_size": 16, "max_nonzeros": 2}
+    """Arguments for iDLSC on mini-batches of 8 samples an atom. It never stops early."""
+    x = base_stack(count=200)[0]
+    return {"x": x, "n_atoms": 6, "max_iter": 60_000, "batch_size": 48, "max_nonzeros": 2}

@@ -107,6 +107,8 @@ def test_foreign_files(tmp_path, x, reduction):
             spdjax.load(file)
     with pytest.raises(FileNotFoundError):
         spdjax.load(tmp_path / "missing")
+    with pytest.raises(ValueError, match="file name"):
+        spdjax.load(True)
 
 
 @pytest.mark.parametrize(

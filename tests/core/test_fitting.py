@@ -132,7 +132,7 @@ def test_another_fits_file_is_refused_and_kept(tmp_path, reduction):
 def test_unusable_checkpoint_paths(tmp_path):
     with pytest.raises(FileNotFoundError, match="does not exist"):
         spdsl.fit(X, LABELS, 3, checkpoint=tmp_path / "missing" / "fit")
-    with pytest.raises(ValueError, match="file name"):
+    with pytest.raises(ValueError, match="path of a file"):
         spdsl.fit(X, LABELS, 3, checkpoint=True)
     with pytest.raises(IsADirectoryError):
         spdsl.fit(X, LABELS, 3, checkpoint=tmp_path)
@@ -154,8 +154,8 @@ def seconds_to_stop(job):
 
 
 def test_ctrl_c_stops_a_long_fit(long_fit):
-    idlsc.run(idlsc.init(0, X, 6, **long_fit), 1)  # compiles
-    assert seconds_to_stop(lambda: idlsc.fit(0, X, 6, **long_fit)) < 3
+    idlsc.run(idlsc.init(0, **long_fit), 1)  # compiles
+    assert seconds_to_stop(lambda: idlsc.fit(0, **long_fit)) < 3
     assert not jax.config.jax_enable_x64
 
 

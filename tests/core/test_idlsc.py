@@ -145,8 +145,8 @@ def test_only_the_ratios_within_a_code_matter(dictionary, x, scale):
     assert_close(idlsc.reconstruct(dictionary, scale * codes), expected, 1e-12)
 
 
-def test_mini_batches_and_a_limit_on_nonzeros(x, long_fit):
-    state = idlsc.init(0, x, 6, **long_fit)
+def test_mini_batches_and_a_limit_on_nonzeros(long_fit):
+    x, state = long_fit["x"], idlsc.init(0, **long_fit)
     start, model = idlsc.finish(state), idlsc.finish(idlsc.run(state, 10))
     assert np.count_nonzero(idlsc.encode(model, x), 1).max() == 2
     assert mean_cost(model, x) < mean_cost(start, x)
