@@ -14,7 +14,6 @@ from spdjax import blocks, boundary
 from spdjax.geometry import pairwise
 from spdjax.geometry.metric import Metric
 from spdjax.geometry.metrics import get_metric
-from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored
 from spdjax.linalg.products import diagonal, safe_sqrt
 
@@ -57,7 +56,7 @@ def distance(a: Any, b: Any, metric: str = "aim", squared: bool = False) -> Any:
         )
         unit = common_unit(call, rule, a, b)
         a, b = _features(call, rule, a, unit, "a"), _features(call, rule, b, unit, "b")
-        unroll = not rule.is_product and tuning.unroll_pairs(n, count)
+        unroll = rule.unrolls(n, count)
         pairs = tuple(position.ravel() for position in positions)
         values = blocks.listed_pairs(call, rule, unroll, a, b, pairs)
         return call.result(_finish(call, values.reshape(shape), unit, squared))

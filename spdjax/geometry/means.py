@@ -1,6 +1,7 @@
 """Weighted means of groups of matrices: the closed-form KL centre, and Newton's method."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from jax import Array, lax
 
 from spdjax.geometry.metric import Groups, Means
 from spdjax.linalg.cholesky import Factored, factorize
-from spdjax.linalg.functions import first_order_only, sqrt_of_gram
+from spdjax.linalg.functions import expm, first_order_only, sqrt_of_gram
 from spdjax.linalg.products import (
     congruence,
     einsum,
@@ -22,10 +23,10 @@ from spdjax.linalg.products import (
     matmul,
     symmetrize,
 )
-from spdjax.linalg.spectrum import spd_spectrum, symmetric_spectrum
+from spdjax.linalg.spectrum import spd_spectrum
 from spdjax.linalg.tiling import leading, select
 
-# The longest Newton step, as a change of a log-eigenvalue.
+# The longest Newton step, roughly as a change of a log-eigenvalue.
 _TRUST_RADIUS = 4.0
 
 
@@ -98,7 +99,12 @@ def _curvatures(rule: Spectral, local: _Local) -> Array:
 
 
 def _in_eigenbases(factors: Array, vectors: Array, x: Array, groups: Groups) -> Array:
-    return group_sum(congruence(vectors, factors * congruence(vectors.mT, x)), groups)
+    """Each group's sum of V (factors ∘ Vᵀ x V) Vᵀ."""
+    rows = vectors.mT
+    half = matmul(factors * matmul(rows, x, vectors), rows)
+    if groups.size == 1:  # the sum over the samples is part of one large product
+        return einsum("nki,nkj->ij", leading(groups.weights, rows) * rows, half)[None]
+    return group_sum(matmul(vectors, half), groups)
 
 
 def _solve_hessian(
@@ -140,40 +146,51 @@ def newton_means(
     return Means(attach(x, groups.weights, groups.members, mean), residual)
 
 
+class _Search(NamedTuple):
+    """Candidate means are held as a factor and its inverse. All but `passes` is for each group."""
+
+    passes: Array
+    best: tuple[Array, Array]
+    trial: tuple[Array, Array]
+    residual: Array
+    step: Array
+    damping: Array
+    active: Array
+
+
 def _newton(
     rule: Spectral, lower: Array, groups: Groups, start: Factored, tolerance: Any, max_iter: Any
 ) -> tuple[Array, Array]:
-    def move(factor: Array, whitener: Array, step: Array) -> tuple[Array, Array]:
-        values, vectors = symmetric_spectrum(step)
-        half = jnp.exp(
-            values * jnp.minimum(1, _TRUST_RADIUS / jnp.abs(values).max(-1))[:, None] / 2
-        )
-        return (
-            matmul(factor, from_spectrum(vectors, half)),
-            matmul(from_spectrum(vectors, 1 / half), whitener),
-        )
+    def move(factors: tuple[Array, Array], step: Array) -> tuple[Array, Array]:
+        reach = jnp.abs(step).sum(-1).max(-1) / math.sqrt(step.shape[-1])
+        step *= jnp.minimum(1, _TRUST_RADIUS / reach)[:, None, None]
+        forward, backward = expm(jnp.stack([step, -step]) / 2)
+        return matmul(factors[0], forward), matmul(backward, factors[1])
 
-    def iterate(state: tuple) -> tuple:
-        count, best, residual, step, damping, active = state
-        trial = move(best[0], best[1], step * damping[:, None, None])
-        local = _look(rule, trial[1], lower, groups)
+    def iterate(state: _Search) -> _Search:
+        local = _look(rule, state.trial[1], lower, groups)
         left = jnp.sqrt(inner(local.descent, local.descent))
-        better = active & ~(left >= residual)
+        better = state.active & ~(left >= state.residual)
+        residual = jnp.where(better, left, state.residual)
         # Near the solution a full step always helps, so failure there is the rounding floor.
-        at_floor = ~better & (residual < 1e-2) | (damping < 1e-3)
-        damping = jnp.where(better, 1, damping / 4)
-        residual = jnp.where(better, left, residual)
-        active &= (residual > tolerance) & ~at_floor
-        accuracy = jnp.clip(jnp.maximum(left / 30, tolerance / left / 3), 1e-4, 0.1)
+        at_floor = ~better & (residual < 1e-2) | (state.damping < 1e-3)
+        active = state.active & (residual > tolerance) & ~at_floor
+        accuracy = jnp.clip(jnp.maximum(left / 60, tolerance / left / 4), 10 * epsilon(left), 0.1)
         needed = (active & better)[:, None, None] * local.descent
         fresh = _solve_hessian(rule, local, groups, needed, accuracy)
-        best, step = select(better, (trial, fresh), (best, step))
-        return count + 1, best, residual, step, damping, active
+        best, step = select(better, (state.trial, fresh), (state.best, state.step))
+        damping = jnp.where(better, 1, state.damping / 4)
+        trial = move(best, step * damping[:, None, None])
+        # Convergence is quadratic, so a last short step needs no pass over the data to confirm it.
+        promised = left * (left * jnp.maximum(2 * left / state.residual**2, 0.01) + accuracy)
+        last = active & better & (state.passes > 0) & (left < 1e-3) & (promised <= tolerance)
+        best, residual = select(last, (trial, promised), (best, residual))
+        return _Search(state.passes + 1, best, trial, residual, step, damping, active & ~last)
 
-    ones = jnp.ones(groups.size, lower.dtype)
-    state = (0, (start.lower, start.whitener), jnp.inf * ones, 0 * start.lower, ones, ones > 0)
-    state = lax.while_loop(lambda s: (s[0] <= max_iter) & s[-1].any(), iterate, state)
-    return gram(state[1][0]), state[2]
+    ones, factors = jnp.ones(groups.size, lower.dtype), (start.lower, start.whitener)
+    state = _Search(jnp.int32(0), factors, factors, jnp.inf * ones, 0 * start.lower, ones, ones > 0)
+    state = lax.while_loop(lambda s: (s.passes <= max_iter) & s.active.any(), iterate, state)
+    return gram(state.best[0]), state.residual
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))

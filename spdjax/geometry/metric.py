@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored
 from spdjax.linalg.products import epsilon
 
@@ -41,6 +42,7 @@ class Metric:
         affine_invariant: A congruence of both matrices changes nothing.
         is_product: All pairs take one matrix product, so they are cheaper than a sample of them.
         scales: The distance grows with the scale of the matrices.
+        largest_unrolled: The largest size at which `fast` gains by unrolling.
     """
 
     name: str
@@ -52,6 +54,10 @@ class Metric:
     affine_invariant: bool = True
     is_product: bool = False
     scales: bool = False
+    largest_unrolled: int = 0
+
+    def unrolls(self, n: int, pairs: int) -> bool:
+        return tuning.unroll_pairs(n, pairs, self.largest_unrolled)
 
 
 def cancels(values: Array, terms: Array | float) -> Array:

@@ -31,7 +31,7 @@ def elements(features: Any) -> int:
 def plan_tiles(metric: Metric, features: Any, rows: int, columns: int, pairs: int) -> Plan:
     """A plan for a job of `pairs` pairs, with tiles no larger than `rows` x `columns`."""
     size = elements(features)
-    unroll = not metric.is_product and tuning.unroll_pairs(math.isqrt(size), pairs)
+    unroll = metric.unrolls(math.isqrt(size), pairs)
     if metric.is_product:
         area = tuning.batch_tile(4)
     else:
@@ -136,8 +136,8 @@ def listed(metric: Metric, features: Any, first: Array, second: Array, used: Arr
     tile by tile, so memory does not grow with the number of pairs.
     """
     size = elements(features)
-    unroll = not metric.is_product and tuning.unroll_pairs(math.isqrt(size), 4 * len(first))
-    lanes = unroll and math.isqrt(size) <= 12
+    unroll = metric.unrolls(math.isqrt(size), 4 * len(first))
+    lanes = unroll and math.isqrt(size) <= 12  # beyond, the gradient takes most of the time
     tile = min(tuning.lane_tile(size) if lanes else tuning.batch_tile(4 * size), len(first))
 
     def on_one_device(pairs: tuple[Array, Array, Array]) -> Array:

@@ -43,7 +43,7 @@ def fit(
         preset: "default" solves for exactly sparse codes at each iteration. "paper" is
             Algorithm 1: gradient steps on the codes, from a random start, and on the atoms.
         locality: * The weight on Σ w KL(X, atom), which prefers nearby atoms and fewer of them.
-            Default 0.1, or 0 for the paper.
+            Default 0.12, or 0 for the paper.
         max_nonzeros: The most atoms in a code. Default 16.
         batch_size: Above this many samples, each iteration draws this many. The default is 4096,
             or 8 an atom if that is more.
@@ -101,7 +101,7 @@ def _start(
         batch_size=None if paper or count <= batch_size else batch_size,
         capacity=capacity_for(max_iter),
     )
-    locality = (0 if paper else 0.1) if locality is None else locality
+    locality = (0 if paper else 0.12) if locality is None else locality
     numbers = steps.Numbers(
         locality=call.cast(check_number(locality, "locality", 0)),
         tol=call.cast(check_number((1e-5 if paper else 1e-3) if tol is None else tol, "tol", 0)),

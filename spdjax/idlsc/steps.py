@@ -123,6 +123,10 @@ def _recode_and_move(settings: Settings, problem: Problem, solver: Solver) -> So
         lambda _, state: accelerated.step(cost, space, state),
         accelerated.init(atoms, size=jnp.minimum(solver.atoms.size, 1)),
     )
+    if settings.batch_size is not None:
+        # Going less of the way each time averages over the batches, where their noise would stay.
+        share = 3 / (progress.iteration + 3).astype(atoms.dtype)
+        state = state._replace(point=space.extrapolate(atoms, state.point, share - 1))
     return Solver(state, None, progress)
 
 

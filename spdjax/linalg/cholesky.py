@@ -43,7 +43,7 @@ def _factors(x: Array) -> tuple[Array, Array]:
     n = x.shape[-1]
     if tuning.lanes_for_cholesky(n, math.prod(x.shape[:-2])):
         return over_matrices(_eliminate, x, tuning.lane_tile(n * n))
-    lower = lax.linalg.cholesky(x, symmetrize_input=False)
+    lower = lax.linalg.cholesky(x.mT, symmetrize_input=False)
     identity = jnp.broadcast_to(identity_like(x), x.shape)
     return lower, lax.linalg.triangular_solve(lower, identity, left_side=True, lower=True)
 

@@ -38,7 +38,7 @@ def _log_of(spectrum: tuple[Array, Array]) -> Array:
 
 def _through_tridiagonal(x: Array) -> Array:
     """Skips the tridiagonal eigenproblem, which is most of LAPACK's time at moderate sizes."""
-    reflectors, diagonal, off_diagonal, scales = lax.linalg.tridiagonal(x)
+    reflectors, diagonal, off_diagonal, scales = lax.linalg.tridiagonal(x.mT)
     basis = lax.linalg.householder_product(reflectors[:, 1:, :-1], scales)
     basis = jnp.pad(basis, ((0, 0), (1, 0), (1, 0))).at[:, 0, 0].set(1)
     return congruence(basis, tridiagonal_log(diagonal, off_diagonal))

@@ -23,7 +23,7 @@ def symmetric_spectrum(x: Array) -> tuple[Array, Array]:
     """Ascending eigenvalues, and eigenvectors as columns, of symmetric matrices."""
 
     def decompose(x: Array) -> tuple[Array, Array]:
-        vectors, values = lax.linalg.eigh(x, symmetrize_input=False)
+        vectors, values = lax.linalg.eigh(x.mT, symmetrize_input=False)
         return values, vectors
 
     return sharded(decompose, x) if x.ndim > 2 else decompose(x)
@@ -66,29 +66,34 @@ def _jacobi(factor: Array) -> tuple[Array, Array]:
     columns = to_lanes(jnp.pad(factor, ((0, 0), (0, 0), (0, n % 2))))
     tolerance = 4 * math.sqrt(n) * epsilon(factor)
 
-    def rotate(_: Array, pairs: tuple[Array, Array]) -> tuple[Array, Array]:
-        p, q = pairs
+    def angle(p: Array, q: Array) -> Array:
         overlap = lane_sum(p * q)
         ratio = lane_sum(q * q - p * p) / (2 * overlap)
         tangent = 1 / (ratio + jnp.copysign(jnp.sqrt(1 + ratio * ratio), ratio))
-        tangent = jnp.where(overlap == 0, 0, tangent)
-        cosine, tangent = lax.optimization_barrier((lax.rsqrt(1 + tangent * tangent), tangent))
+        return jnp.where(overlap == 0, 0, tangent)
+
+    # The angle is loop state so that it is computed once. Near a multiple of the identity it is
+    # rounding noise, and two copies that the compiler had fused differently would disagree.
+    def rotate(_: Array, state: tuple[tuple[Array, Array], Array]) -> tuple[tuple, Array]:
+        (p, q), tangent = state
+        cosine = lax.optimization_barrier(lax.rsqrt(1 + tangent * tangent))
         p, q = cosine * (p - tangent * q), cosine * (q + tangent * p)
-        if half == 1:
-            return p, q
-        # Round-robin seating: every pair of columns meets once in a sweep.
-        return (
-            jnp.concatenate([p[:, :1], q[:, :1], p[:, 1:-1]], 1),
-            jnp.concatenate([q[:, 1:], p[:, -1:]], 1),
-        )
+        if half > 1:
+            # Round-robin seating: every pair of columns meets once in a sweep.
+            p, q = (
+                jnp.concatenate([p[:, :1], q[:, :1], p[:, 1:-1]], 1),
+                jnp.concatenate([q[:, 1:], p[:, -1:]], 1),
+            )
+        p, q = lax.optimization_barrier((p, q))
+        return (p, q), angle(p, q)
 
     def normalized(pairs: tuple[Array, Array]) -> tuple[Array, Array]:
         columns = jnp.concatenate(pairs, 1)[:, :n]
         norms = lane_sum(columns * columns)
         return norms, columns * lax.rsqrt(norms)
 
-    def unfinished(state: tuple[Array, tuple[Array, Array]]) -> Array:
-        sweeps, pairs = state
+    def unfinished(state: tuple) -> Array:
+        sweeps, (pairs, _) = state
 
         def skewed() -> Array:
             unit = normalized(pairs)[1]
@@ -101,9 +106,10 @@ def _jacobi(factor: Array) -> tuple[Array, Array]:
 
         return (sweeps < _MAX_SWEEPS) & lax.cond(sweeps < min(n - 1, 3), lambda: True, skewed)
 
-    def sweep(state: tuple[Array, tuple[Array, Array]]) -> tuple[Array, tuple[Array, Array]]:
+    def sweep(state: tuple) -> tuple:
         return state[0] + 1, lax.fori_loop(0, 2 * half - 1, rotate, state[1])
 
-    start = (jnp.int32(0), (columns[:, :half], columns[:, half:]))
-    values, vectors = normalized(lax.while_loop(unfinished, sweep, start)[1])
+    pairs = columns[:, :half], columns[:, half:]
+    start = jnp.int32(0), (pairs, angle(*pairs))
+    values, vectors = normalized(lax.while_loop(unfinished, sweep, start)[1][0])
     return values.T, from_lanes(vectors)

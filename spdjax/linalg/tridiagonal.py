@@ -21,7 +21,8 @@ def tridiagonalize(x: Array, unroll: bool) -> tuple[Array, Array]:
 
 
 def _with_lapack(x: Array) -> tuple[Array, Array]:
-    _, diagonal, off_diagonal, _ = lax.linalg.tridiagonal(x)
+    # The transpose of a symmetric matrix is free, and is the layout that LAPACK wants.
+    _, diagonal, off_diagonal, _ = lax.linalg.tridiagonal(x.mT, lower=False)
     return diagonal.T, off_diagonal.T**2
 
 
@@ -33,12 +34,11 @@ def _in_lanes(x: Array, unroll: bool) -> tuple[Array, Array]:
     a = to_lanes(x)
     diagonals, couplings = [], []
     while len(a) > 1:
-        if unroll:
+        steps = min(tuning.reflections_a_loop(x.shape[-1], len(a), unroll), len(a) - 1)
+        if steps == 1:
             a, (diagonal, coupling) = _reflect(a, unroll)
             diagonal, coupling = diagonal[None], coupling[None]
         else:
-            # A few loops of fixed shape: little to compile, and little work on spent rows.
-            steps = len(a) - 1 if len(a) <= 24 else len(a) // 3
             a, (diagonal, coupling) = lax.scan(reflect_in_place, a, length=steps)
             a = a[:-steps, :-steps]
         diagonals.append(diagonal)

@@ -19,7 +19,7 @@ def power_of_two(value: float) -> int:
 def lane_tile(elements: int) -> int:
     """Items in a batch-last tile. On CPU a few arrays of them fit the L2 cache."""
     if on_cpu():
-        return min(max(power_of_two(2**14 / elements), _MIN_LANES), 256)
+        return min(max(power_of_two(2**13 / elements), _MIN_LANES), 256)
     return batch_tile(elements)
 
 
@@ -41,14 +41,21 @@ def quadrature_for_log(n: int, batch: int) -> bool:
 
 
 def quadrature_tile(n: int) -> int:
-    return max(power_of_two(2**14 / (n * n)), 4)
+    return max(power_of_two(2**13 / (n * n)), 4)
 
 
-def unroll_pairs(n: int, pairs: int) -> bool:
+def unroll_pairs(n: int, pairs: int, largest: int) -> bool:
     """Whether a job is large enough to repay compiling a kernel unrolled over its size."""
     if not on_cpu():
-        return n <= 24 and pairs >= 2**17
-    return n <= (24 if _KEEPS_BARRIERS else 8) and pairs >= 800 * n
+        return n <= largest and pairs >= 2**17
+    return _KEEPS_BARRIERS and n <= largest and pairs >= 400 * n
+
+
+def reflections_a_loop(n: int, remaining: int, unroll: bool) -> int:
+    """A loop of fixed shape is compiled once, but it also works on the rows that are spent."""
+    if unroll:
+        return max(n // 6, 1) if on_cpu() else 1
+    return remaining if remaining <= 24 else remaining // 3
 
 
 def problems_together(fitting_in_memory: float) -> int:

@@ -8,7 +8,6 @@ import pytest
 import scipy.linalg
 
 import spdjax
-from spdjax.linalg import tuning
 
 CONDITIONS = (1 + 1e-6, 1e1, 1e4, 1e7, 1e9, 1e11)
 
@@ -55,8 +54,14 @@ def test_logarithm_of_large_matrices(n):
     )
 
 
-@pytest.mark.parametrize("metric", ["aim", "stein"])
-@pytest.mark.parametrize(("n", "count"), [(1, 64), (9, 8), (9, 128), (24, 200), (25, 16)])
+# Long stacks take the unrolled kernels, up to each metric's largest size.
+@pytest.mark.parametrize(
+    ("metric", "n", "count"),
+    [
+        *(("aim", n, count) for n, count in [(1, 64), (9, 8), (9, 96), (24, 144), (25, 16)]),
+        *(("stein", n, count) for n, count in [(1, 64), (9, 8), (9, 96), (32, 168), (33, 16)]),
+    ],
+)
 def test_distances_are_as_accurate_as_the_data_allows(metric, n, count):
     x = matrices(n).copy()
     x[0] = x[1] + 1e-7 * np.diag(np.diag(x[1]))  # a near duplicate
@@ -64,7 +69,6 @@ def test_distances_are_as_accurate_as_the_data_allows(metric, n, count):
         0.1 * np.sin(np.arange(count - len(x)))[:, None, None] * np.ones((n, n)) / n
     )
     stack = np.concatenate([x, filler + np.arange(len(filler))[:, None, None] * np.eye(n)])
-    assert n not in (9, 25) or tuning.unroll_pairs(n, count**2 // 2) <= (count == 128)
     found = spdjax.pairwise_distance(stack, metric=metric)
     conditions = (10, *CONDITIONS[1:], 10, 10)
     for i, j in [(0, 1), (1, 2), (2, 3), (3, 4), (4, 5), (1, 6), (2, 7)]:

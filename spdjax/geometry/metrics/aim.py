@@ -63,6 +63,7 @@ def _curvature(a: Array, b: Array) -> Array:
 
 AIM = Metric(
     name="aim",
+    largest_unrolled=24,
     features=factors,
     fast=_fast,
     exact=lambda a, b: jnp.sum(log_eigenvalues(a, b) ** 2, -1),

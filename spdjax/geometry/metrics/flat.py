@@ -15,7 +15,7 @@ from spdjax.linalg.products import einsum, vectorize
 
 def _from_products(a: Array, b: Array, unroll: bool = False) -> tuple[Array, Array]:
     # Centring keeps the norms, and so the cancellation, as small as the data's spread.
-    center = lax.stop_gradient(jnp.nanmean(a.reshape(-1, a.shape[-1]), 0))
+    center = lax.stop_gradient(jnp.nan_to_num(a.reshape(-1, a.shape[-1])[:8]).mean(0))
     a, b = a - center, b - center
     norms = jnp.sum(a * a, -1) + jnp.sum(b * b, -1)
     values = norms - 2 * einsum("...d,...d->...", a, b)

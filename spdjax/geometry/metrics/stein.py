@@ -61,6 +61,7 @@ def _exact(a: _Features, b: _Features) -> Array:
 
 STEIN = Metric(
     name="stein",
+    largest_unrolled=32,
     features=_features,
     fast=_fast,
     exact=_exact,
