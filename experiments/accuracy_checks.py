@@ -21,7 +21,8 @@ IDLSC = idlsc_tables.EXPERIMENT._replace(
     methods={name: idlsc_tables.METHODS[name] for name in ("default", "start", "tangent")},
 )
 PARSER = runner.make_parser(__doc__, SPDSL, IDLSC)
-PARSER.set_defaults(splits=5)
+_DRAWS = 5
+PARSER.set_defaults(splits=_DRAWS)
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, ">": operator.gt, "<": operator.lt}
 #: Data, method, field, and the relation to a number or to another method.
@@ -96,7 +97,7 @@ def main(flags: argparse.Namespace) -> None:
                 sets={name: _SETS[name]}, methods={method: experiment.methods[method]}
             )
             runner.run(one, argparse.Namespace(**settings | {"dtype": "float32"}))
-    results = SPDSL.results(flags) + IDLSC.results(flags)
+    results = [r for r in SPDSL.results(flags) + IDLSC.results(flags) if r["split"] < _DRAWS]
     fixed_head = ["Method", *(data_set.title for data_set in SPDSL.sets.values())]
     target_head = ["Data", "Method", "Measure", "Target", "Measured", "Splits", "Outcome"]
     texts = {
