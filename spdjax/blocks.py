@@ -120,13 +120,15 @@ def _visit(
     strips = min(4 * threads.CORES, work / 4e6) / (len(left) * len(right) / (1 + triangle))
     height = max(sides[0] // tuning.power_of_two(strips), plan.rows)
 
+    strip = _compiled_strip()
+
     def run(task: tuple[int, int]) -> None:
         row, j = task
         i, offset = divmod(row, sides[0])
         diagonal = triangle and i == j
         stop = min(offset + height, shape[0] - i * sides[0]), min(sides[1], shape[1] - j * sides[1])
         bounds = np.array([offset, *stop, diagonal], np.int32)
-        values = np.asarray(_strip(plan, left[i], right[j], bounds))
+        values = np.asarray(strip(plan, left[i], right[j], bounds))
         first = offset if diagonal else 0
         columns = slice(j * sides[1] + first, j * sides[1] + stop[1])
         consume(
@@ -148,7 +150,11 @@ def _cut(features: Any, side: int) -> list[Any]:
     )
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.cache
+def _compiled_strip() -> Callable[..., Array]:
+    return jax.jit(_strip, static_argnums=0, compiler_options=tuning.wide_vectors())
+
+
 def _strip(plan: Plan, a: Any, b: Any, bounds: Array) -> Array:
     """Rows `bounds[0]` to `bounds[1]` of a block, up to column `bounds[2]`."""
     stop, triangle = bounds[1:3], bounds[3] > 0

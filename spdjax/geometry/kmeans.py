@@ -8,10 +8,11 @@ from jax import Array, lax
 
 from spdjax.geometry.means import make_groups
 from spdjax.geometry.metric import Metric
-from spdjax.geometry.pairwise import nearest
+from spdjax.geometry.pairwise import elements, nearest
+from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored, factorize
 from spdjax.linalg.products import epsilon
-from spdjax.linalg.tiling import select
+from spdjax.linalg.tiling import select, tiled
 from spdjax.status import Status
 
 
@@ -39,7 +40,9 @@ def seed_centers(key: Array, metric: Metric, features: Any, weights: Array, coun
         chance, gap = state
         index = draw(key, jnp.where(chance.sum() > 0, chance, weights))
         seed = jax.tree.map(lambda x: x[index][None], features)
-        gap = jnp.minimum(gap, nearest(metric, features, seed, 1)[0][:, 0])
+        tile = tuning.batch_tile(4 * elements(features))
+        squared = tiled(lambda part: metric.smooth(seed, part, False), features, tile)
+        gap = jnp.minimum(gap, jnp.maximum(squared, 0)).at[index].set(0)
         return (weights * gap, gap), index
 
     start = weights, jnp.full_like(weights, jnp.inf)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.functions import expm, log_of_gram, sqrt_of_gram
+from spdjax.linalg.functions import expm, log_of_gram, power_of_gram
 from spdjax.linalg.products import congruence, gram, inner, matmul, symmetrize
 from spdjax.linalg.spectrum import symmetric_spectrum
 
@@ -73,6 +73,13 @@ def spd_log(point: Array, other: Array) -> Array:
     return congruence(base.lower, log_of_gram(matmul(base.whitener, factorize(other).lower), False))
 
 
+def spd_geodesic(start: Array, end: Array, time: Array) -> Array:
+    """The point at `time` on the geodesic that is at `start` at 0 and at `end` at 1."""
+    base = factorize(start)
+    relative = power_of_gram(matmul(base.whitener, factorize(end).lower), time)
+    return symmetrize(congruence(base.lower, relative))
+
+
 def _spd_inner(point: Array, u: Array, v: Array) -> Array:
     whitener = factorize(point).whitener
     return inner(congruence(whitener, u), congruence(whitener, v))
@@ -80,7 +87,7 @@ def _spd_inner(point: Array, u: Array, v: Array) -> Array:
 
 def _spd_transport(point: Array, destination: Array, v: Array) -> Array:
     base = factorize(point)
-    root = sqrt_of_gram(matmul(base.whitener, factorize(destination).lower), False)
+    root = power_of_gram(matmul(base.whitener, factorize(destination).lower), 0.5)
     return congruence(matmul(base.lower, root, base.whitener), v)
 
 

@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from spdjax.geometry.metric import Groups, Means
 from spdjax.linalg.cholesky import Factored, factorize
-from spdjax.linalg.functions import expm, first_order_only, sqrt_of_gram
+from spdjax.linalg.functions import expm, first_order_only, fourth_roots_of_gram
 from spdjax.linalg.products import (
     congruence,
     einsum,
@@ -55,8 +55,8 @@ def _of_members(values: Array, groups: Groups) -> Array:
 def kl_center_factors(mean: Array, mean_inverse: Array, graded: bool) -> tuple[Array, Array]:
     """F and F⁻¹ for the KL centre M = F Fᵀ, which solves `M mean_inverse M = mean`."""
     a, b = factorize(mean), factorize(mean_inverse)
-    root = factorize(sqrt_of_gram(matmul(b.lower.mT, a.lower), graded))
-    return matmul(b.whitener.mT, root.lower), matmul(root.whitener, b.lower.mT)
+    root, inverse_root = fourth_roots_of_gram(matmul(b.lower.mT, a.lower), graded)
+    return matmul(b.whitener.mT, root), matmul(inverse_root, b.lower.mT)
 
 
 def kl_centers(x: Factored, groups: Groups, graded: bool = True) -> Array:
@@ -175,7 +175,7 @@ def _newton(
         # Near the solution a full step always helps, so failure there is the rounding floor.
         at_floor = ~better & (residual < 1e-2) | (state.damping < 1e-3)
         active = state.active & (residual > tolerance) & ~at_floor
-        accuracy = jnp.clip(jnp.maximum(left / 60, tolerance / left / 4), 10 * epsilon(left), 0.1)
+        accuracy = jnp.clip(jnp.maximum(left / 100, tolerance / left / 8), 10 * epsilon(left), 0.1)
         needed = (active & better)[:, None, None] * local.descent
         fresh = _solve_hessian(rule, local, groups, needed, accuracy)
         best, step = select(better, (state.trial, fresh), (state.best, state.step))

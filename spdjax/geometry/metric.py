@@ -37,6 +37,7 @@ class Metric:
             result is a pytree with the samples on axis 0. See `spd_spectrum` for `graded`.
         fast: `(a, b, unroll) -> (values, doubtful)` for features whose leading axes broadcast.
         exact: `(a, b) -> values` for the doubtful pairs, which are near duplicates or extreme.
+            Without it they keep their fast values.
         smooth: `(a, b, graded) -> values`, differentiable but not guarded against cancellation.
         mean: `(factored, groups, tolerance, max_iter) -> Means`.
         affine_invariant: A congruence of both matrices changes nothing.
@@ -48,7 +49,7 @@ class Metric:
     name: str
     features: Callable[[Factored, bool], Any]
     fast: Callable[[Any, Any, bool], tuple[Array, Array]]
-    exact: Callable[[Any, Any], Array]
+    exact: Callable[[Any, Any], Array] | None
     smooth: Callable[[Any, Any, bool], Array]
     mean: Callable[[Factored, Groups, Any, Any], Means]
     affine_invariant: bool = True

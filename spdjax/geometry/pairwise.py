@@ -45,6 +45,8 @@ def plan_tiles(metric: Metric, features: Any, rows: int, columns: int, pairs: in
 def squared_distances(metric: Metric, unroll: bool, a: Any, b: Any, wanted: Array) -> Array:
     """For features whose leading axes broadcast to those of the mask `wanted`. Zero elsewhere."""
     values, doubtful = metric.fast(a, b, unroll)
+    if (exact := metric.exact) is None:
+        return jnp.where(wanted, values, 0)
 
     def gather(flat: Array) -> tuple[Any, Any]:
         position = jnp.unravel_index(flat, wanted.shape)
@@ -56,7 +58,7 @@ def squared_distances(metric: Metric, unroll: bool, a: Any, b: Any, wanted: Arra
     size = elements(jax.tree.map(lambda x: x[(0,) * (wanted.ndim - 1)], a))
     group = min(tuning.batch_tile(64 * size), wanted.size // 8)
     flagged = (doubtful & wanted).ravel()
-    values = repair(values.ravel(), flagged, gather, lambda pair: metric.exact(*pair), group)
+    values = repair(values.ravel(), flagged, gather, lambda pair: exact(*pair), group)
     return jnp.where(wanted, values.reshape(wanted.shape), 0)
 
 

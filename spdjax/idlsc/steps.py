@@ -1,5 +1,6 @@
 """The compiled parts of an iDLSC fit."""
 
+import dataclasses
 import functools
 from typing import Any, NamedTuple
 
@@ -28,6 +29,9 @@ from spdjax.status import Status
 
 _KMEANS_ITERATIONS = 20
 _ATOM_STEPS = 4
+# Under the divergence that defines the KL centre, k-means has closed forms throughout. A start
+# does not need near duplicates measured exactly, which would take as long again to compile.
+_QUICK_METRIC = dataclasses.replace(get_metric("jeffreys"), exact=None)
 
 
 class Settings(NamedTuple):
@@ -82,8 +86,7 @@ def begin(
     problem = Problem(
         x, data.weights, jax.random.key_data(batching), numbers.locality, numbers.tol, data.frame
     )
-    # Under the divergence that defines the KL centre, k-means has closed forms throughout.
-    metric = get_metric("aim" if settings.slots is None else "jeffreys")
+    metric = get_metric("aim") if settings.slots is None else _QUICK_METRIC
     sample = _batch(settings, problem, jnp.int32(-1))
     atoms = kmeans(seeding, metric, *sample, settings.n_atoms, _KMEANS_ITERATIONS).centers
     codes = None

@@ -46,6 +46,19 @@ def _exp_slope(a: Array, b: Array) -> Array:
     return jnp.exp(jnp.maximum(a, b)) * jnp.where(gap == 0, 1, jnp.expm1(gap) / gap)
 
 
+def _fourth_root(v: Array) -> Array:
+    return jnp.sqrt(jnp.sqrt(v))
+
+
+def _fourth_root_slope(a: Array, b: Array) -> Array:
+    return 1 / (_fourth_root(a) + _fourth_root(b)) / (jnp.sqrt(a) + jnp.sqrt(b))
+
+
+_FOURTH_ROOT = _Rule(lambda v, _: _fourth_root(v), lambda a, b, _: _fourth_root_slope(a, b))
+_INVERSE_FOURTH_ROOT = _Rule(
+    lambda v, _: 1 / _fourth_root(v),
+    lambda a, b, _: -_fourth_root_slope(a, b) / (_fourth_root(a) * _fourth_root(b)),
+)
 _LOG = _Rule(lambda v, _: jnp.log(v), lambda a, b, _: _log_slope(a, b))
 _EXP = _Rule(lambda v, _: jnp.exp(v), lambda a, b, _: _exp_slope(a, b))
 _SQRT = _Rule(lambda v, _: jnp.sqrt(v), lambda a, b, _: 1 / (jnp.sqrt(a) + jnp.sqrt(b)))
@@ -160,10 +173,17 @@ def log_of_gram(factor: Array, graded: bool = True) -> Array:
     return _log(graded, gram(factor), factor)
 
 
-def sqrt_of_gram(factor: Array, graded: bool = True) -> Array:
-    """`(factor factorᵀ)^½`."""
+def power_of_gram(factor: Array, power: Any) -> Array:
+    """`(factor factorᵀ)^power`, for a well-conditioned factor."""
     x = gram(factor)
-    return _apply(_SQRT, x, _decompose(x, factor, graded))
+    return _apply(_POWER, x, _decompose(x, factor, False), jnp.asarray(power, x.dtype))
+
+
+def fourth_roots_of_gram(factor: Array, graded: bool) -> tuple[Array, Array]:
+    """`factor factorᵀ` to the powers ¼ and -¼, with derivatives that need no logarithms."""
+    x = gram(factor)
+    spectrum = _decompose(x, factor, graded)
+    return _apply(_FOURTH_ROOT, x, spectrum), _apply(_INVERSE_FOURTH_ROOT, x, spectrum)
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))

@@ -61,3 +61,16 @@ def reflections_a_loop(n: int, remaining: int, unroll: bool) -> int:
 def problems_together(fitting_in_memory: float) -> int:
     """On CPU one: it stays in the cache, and stops as soon as it has converged."""
     return 1 if on_cpu() else power_of_two(fitting_in_memory)
+
+
+def wide_vectors() -> dict[str, int]:
+    """Compiler options that use all of AVX-512, a quarter faster for batch-last kernels.
+
+    XLA renames its options between releases, so this one is tried first.
+    """
+    options = {"xla_cpu_prefer_vector_width": 512}
+    try:
+        jax.jit(lambda: (), compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options if on_cpu() else {}

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from spdjax.geometry.manifolds import SPD, spd_log
+from spdjax.geometry.manifolds import SPD, spd_geodesic
 from spdjax.linalg.products import epsilon
 from spdjax.linalg.tiling import leading, select
 from spdjax.optim.progress import Progress, capacity_for, iterate, record_iteration, start_progress
@@ -82,7 +82,7 @@ def spd_geodesics(scale: Array) -> Space:
         return SPD.retract(point, velocity), -jnp.sum(velocity * gradient) / 2
 
     def extrapolate(previous: Array, current: Array, factor: Array) -> Array:
-        return SPD.retract(current, -factor * spd_log(current, previous))
+        return spd_geodesic(current, previous, -factor)
 
     return Space(descend, extrapolate)
 
