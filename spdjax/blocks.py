@@ -83,11 +83,11 @@ def _gathered(metric: Metric, unroll: bool, a: Any, b: Any, first: Array, second
     size = pairwise.elements(a)
 
     @jax.checkpoint
-    def measure(pairs: tuple[Array, Array]) -> Array:
+    def measure(pairs: tuple[Array, Array], a: Any, b: Any) -> Array:
         return pairwise.paired(metric, unroll, take(a, pairs[0]), take(b, pairs[1]))
 
     tile = tuning.lane_tile(size) if unroll else tuning.batch_tile(2 * size)
-    return tiled(measure, (first, second), tile)
+    return tiled(measure, (first, second), tile, a, b)
 
 
 def _pair_cost(metric: Metric, size: int) -> float:

@@ -12,7 +12,8 @@ from spdjax.densities import coding
 from spdjax.densities.divergences import cross_divergences, divergences
 from spdjax.densities.histograms import smoothed
 from spdjax.densities.model import Model
-from spdjax.geometry.kmeans import draw
+from spdjax.geometry.kmeans import seed_centers
+from spdjax.geometry.means import segment_sum
 from spdjax.geometry.pairwise import smallest
 from spdjax.linalg.products import matmul
 from spdjax.linalg.tiling import by_sample, select
@@ -54,19 +55,12 @@ def _kmeans(key: Array, problem: Problem, count: int) -> Array:
     """K-means++ and Lloyd's algorithm under KL, whose centres are plain means (Theorem 2.3)."""
     p, weights, smooth = problem.p, problem.weights, smoothed(problem.p, problem.smoothing)
 
-    def seed(state: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], Array]:
-        chance, gap = state
-        index = draw(key, jnp.where(chance.sum() > 0, chance, weights))
-        gap = jnp.minimum(gap, divergences(smooth, smooth[index]))
-        return (weights * gap, gap), index
-
     def lloyd(_: Array, centers: Array) -> Array:
         labels = smallest(cross_divergences(smooth, smoothed(centers, problem.smoothing)), 1)[1]
-        sums = jax.ops.segment_sum(weights[:, None] * p, labels[:, 0], count)
+        sums = segment_sum(p, labels[:, 0], count, weights)
         return _rescaled(sums, centers)
 
-    start = weights, jnp.full_like(weights, jnp.inf)
-    seeds = lax.scan(seed, start, jax.random.split(key, count))[1]
+    seeds = seed_centers(key, lambda i: divergences(smooth, smooth[i]), weights, count)
     return lax.fori_loop(0, _KMEANS_ITERATIONS, lloyd, p[seeds])
 
 

@@ -1,18 +1,19 @@
 """K-means on the manifold, under any metric."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from spdjax.geometry.means import make_groups
+from spdjax.geometry.means import make_groups, segment_sum
 from spdjax.geometry.metric import Metric
 from spdjax.geometry.pairwise import elements, nearest
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored, factorize
 from spdjax.linalg.products import epsilon
-from spdjax.linalg.tiling import select, tiled
+from spdjax.linalg.tiling import select, take, tiled
 from spdjax.status import Status
 
 
@@ -33,16 +34,18 @@ def draw(key: Array, weights: Array, shape: tuple[int, ...] = ()) -> Array:
     return jnp.searchsorted(cumulative, level.astype(weights.dtype)).astype(jnp.int32)
 
 
-def seed_centers(key: Array, metric: Metric, features: Any, weights: Array, count: int) -> Array:
-    """K-means++: each seed is drawn in proportion to its squared distance from those so far."""
+def seed_centers(
+    key: Array, gaps_from: Callable[[Array], Array], weights: Array, count: int
+) -> Array:
+    """K-means++: each seed is drawn in proportion to its divergence from those so far.
+
+    `gaps_from(i)` gives every sample's divergence from sample i.
+    """
 
     def add(state: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], Array]:
         chance, gap = state
         index = draw(key, jnp.where(chance.sum() > 0, chance, weights))
-        seed = jax.tree.map(lambda x: x[index][None], features)
-        tile = tuning.batch_tile(4 * elements(features))
-        squared = tiled(lambda part: metric.smooth(seed, part, False), features, tile)
-        gap = jnp.minimum(gap, jnp.maximum(squared, 0)).at[index].set(0)
+        gap = jnp.minimum(gap, jnp.maximum(gaps_from(index), 0)).at[index].set(0)
         return (weights * gap, gap), index
 
     start = weights, jnp.full_like(weights, jnp.inf)
@@ -68,7 +71,7 @@ def lloyd(
         exact |= unchanged | (last.iterations + 1 >= max_iter)
         groups = make_groups(labels, weights, count)
         means = metric.mean(x, groups, epsilon(weights) ** 0.5, jnp.where(running & exact, 50, -1))
-        moves = running & (jax.ops.segment_sum(weights, labels, count) > 0)
+        moves = running & (segment_sum(weights, labels, count) > 0)
         centers = select(moves, means.matrices, last.centers)
         exact |= jnp.all(means.residual == 0)
         return Clustering(centers, labels, inertia, last.iterations + running, status), exact
@@ -84,5 +87,11 @@ def kmeans(
     key: Array, metric: Metric, x: Factored, weights: Array, count: int, max_iter: Any
 ) -> Clustering:
     features = metric.features(x, True)
-    seeds = x.matrix[seed_centers(key, metric, features, weights, count)]
+    tile = tuning.batch_tile(4 * elements(features))
+
+    def gaps_from(index: Array) -> Array:
+        seed = take(features, index[None])
+        return tiled(lambda part, seed: metric.smooth(seed, part, False), features, tile, seed)
+
+    seeds = x.matrix[seed_centers(key, gaps_from, weights, count)]
     return lloyd(metric, x, features, weights, seeds, max_iter)

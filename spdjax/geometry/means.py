@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from spdjax.geometry.metric import Groups, Means
+from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored, factorize
 from spdjax.linalg.functions import expm, first_order_only, fourth_roots_of_gram
 from spdjax.linalg.products import (
@@ -31,7 +32,7 @@ _TRUST_RADIUS = 4.0
 
 
 def make_groups(index: Array, weights: Array, count: int) -> Groups:
-    totals = jax.ops.segment_sum(weights, index, count)
+    totals = segment_sum(weights, index, count)
     return Groups(index, weights / jnp.where(totals > 0, totals, 1)[index], count)
 
 
@@ -40,12 +41,19 @@ def without_padding(x: Array, weights: Array) -> Array:
     return jnp.where(leading(weights > 0, x), x, lax.stop_gradient(x[jnp.argmax(weights)]))
 
 
+def segment_sum(x: Array, members: Array, size: int, weights: Any = 1.0) -> Array:
+    """The sum of the weighted items of `x` in each of `size` groups."""
+    weights = jnp.broadcast_to(jnp.asarray(weights, x.dtype), members.shape)
+    if tuning.sums_as_product(size, len(x)):
+        return einsum(
+            "kn,n...->k...", jnp.where(members == jnp.arange(size)[:, None], weights, 0), x
+        )
+    return jax.ops.segment_sum(leading(weights, x) * x, members, size)
+
+
 def group_sum(x: Array, groups: Groups) -> Array:
-    """The weighted sum of the matrices in each group."""
-    if groups.size <= 16:
-        mask = groups.members == jnp.arange(groups.size)[:, None]
-        return einsum("kn,nij->kij", jnp.where(mask, groups.weights, 0), x)
-    return jax.ops.segment_sum(leading(groups.weights, x) * x, groups.members, groups.size)
+    """The weighted mean of the matrices in each group."""
+    return segment_sum(x, groups.members, groups.size, groups.weights)
 
 
 def _of_members(values: Array, groups: Groups) -> Array:
@@ -61,7 +69,7 @@ def kl_center_factors(mean: Array, mean_inverse: Array, graded: bool) -> tuple[A
 
 def kl_centers(x: Factored, groups: Groups, graded: bool = True) -> Array:
     """The KL centre of each group. An empty group gets the identity."""
-    empty = jax.ops.segment_sum(groups.weights, groups.members, groups.size) == 0
+    empty = segment_sum(groups.weights, groups.members, groups.size) == 0
     filler = empty[:, None, None] * identity_like(x.matrix)
     mean, mean_inverse = group_sum(x.matrix, groups) + filler, group_sum(x.inverse, groups) + filler
     return gram(kl_center_factors(mean, mean_inverse, graded)[0])

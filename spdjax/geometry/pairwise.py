@@ -97,8 +97,11 @@ def all_pairs(metric: Metric, a: Any, b: Any | None = None) -> Array:
     plan = plan_tiles(metric, a, *shape, shape[0] * shape[1] // (1 + triangle))
     a, b = pad_to_multiple(a, plan.rows), pad_to_multiple(b, plan.columns)
     corners = tile_corners(plan, *shape, triangle)
-    tile = jax.checkpoint(lambda corner: grid_tile(plan, a, b, corner, shape, triangle))
-    tiles = sharded(lambda corners: lax.map(tile, corners), jnp.asarray(corners))
+
+    def fill(corners: Array, a: Any, b: Any) -> Array:
+        return lax.map(jax.checkpoint(lambda c: grid_tile(plan, a, b, c, shape, triangle)), corners)
+
+    tiles = sharded(fill, jnp.asarray(corners), a, b)
     layout = length(a) // plan.rows, length(b) // plan.columns, plan.rows, plan.columns
     if triangle:
         slots = tuple((corners // (plan.rows, plan.columns)).astype(np.int32).T)
@@ -128,7 +131,7 @@ def smallest(values: Array, count: int) -> tuple[Array, Array]:
 def nearest(metric: Metric, queries: Any, references: Any, count: int) -> tuple[Array, Array]:
     """Squared distances to each query's nearest references, and their indices, in little memory."""
     rows = max(tuning.batch_tile(length(references)), 16)
-    return tiled(lambda part: smallest(all_pairs(metric, part, references), count), queries, rows)
+    return tiled(lambda a, b: smallest(all_pairs(metric, a, b), count), queries, rows, references)
 
 
 def listed(metric: Metric, features: Any, first: Array, second: Array, used: Array) -> Array:
@@ -142,12 +145,12 @@ def listed(metric: Metric, features: Any, first: Array, second: Array, used: Arr
     lanes = unroll and math.isqrt(size) <= 12  # beyond, the gradient takes most of the time
     tile = min(tuning.lane_tile(size) if lanes else tuning.batch_tile(4 * size), len(first))
 
-    def on_one_device(pairs: tuple[Array, Array, Array]) -> Array:
+    def on_one_device(pairs: tuple[Array, Array, Array], features: Any) -> Array:
         count = length(pairs)
         tiles = jax.tree.map(lambda x: x.reshape(-1, tile), pad_to_multiple(pairs, tile))
         return _listed(metric, lanes, features, *tiles).ravel()[:count]
 
-    return sharded(on_one_device, (first, second, used))
+    return sharded(on_one_device, (first, second, used), features)
 
 
 def _tiles_in_use(used: Array) -> Array:

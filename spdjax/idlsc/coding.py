@@ -1,5 +1,6 @@
 """Codes for a fixed dictionary."""
 
+import functools
 import math
 from typing import Any, NamedTuple
 
@@ -57,7 +58,7 @@ def sparse_codes(
     n = x.lower.shape[-1]
     workspace = slots * n * n + len(table) + slots**2
     tile = min(max(tuning.batch_tile(2 * workspace), 4), 256 if tuning.on_cpu() else 2**16)
-    return tiled(lambda part: _code_tile(part, table, locality, slots), x, tile)
+    return tiled(functools.partial(_code_tile, slots=slots), x, tile, table, locality)
 
 
 def _code_tile(x: Factored, table: Array, locality: Array, slots: int) -> tuple[SparseCodes, Array]:

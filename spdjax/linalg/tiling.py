@@ -49,7 +49,10 @@ def mesh_axes() -> tuple[str, ...]:
 
 
 def sharded(function: Callable[..., Any], items: Any, *shared: Any) -> Any:
-    """`function(items, *shared)`, each device of the current mesh taking a share of the items."""
+    """`function(items, *shared)`, each device of the current mesh taking a share of the items.
+
+    Arrays that `function` indexes belong in `shared`: before JAX 0.12 it cannot close over them.
+    """
     axes = mesh_axes()
     count = length(items)
     devices = jax.sharding.get_abstract_mesh().size

@@ -74,3 +74,8 @@ def wide_vectors() -> dict[str, int]:
     except jax.errors.JaxRuntimeError:
         return {}
     return options if on_cpu() else {}
+
+
+def sums_as_product(groups: int, items: int) -> bool:
+    """On a GPU a scattered sum also varies in its last digits from run to run."""
+    return groups <= 16 if on_cpu() else groups * items <= 2**24

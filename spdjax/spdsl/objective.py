@@ -90,9 +90,10 @@ def mean_distance(metric: Metric, graph: Graph, z: Array) -> Array:
         # It is needed once, so the plainest kernel is the quickest, compilation included.
         features = metric.features(factorize(z), False)
         squared = tiled(
-            lambda pair: metric.smooth(take(features, pair[0]), take(features, pair[1]), False),
+            lambda pair, f: metric.smooth(take(f, pair[0]), take(f, pair[1]), False),
             (first, second),
             tuning.batch_tile(4 * z[0].size),
+            features,
         )
     return jnp.sum(shares * safe_sqrt(squared)) / shares.sum()
 

@@ -10,7 +10,7 @@ from jax import Array
 from spdjax import fitting
 from spdjax.geometry.frame import Frame, Whitened, shrink, whiten_stack
 from spdjax.geometry.manifolds import FIXED_RANK_PSD, GRASSMANN, orthonormalize
-from spdjax.geometry.means import make_groups, without_padding
+from spdjax.geometry.means import segment_sum, without_padding
 from spdjax.geometry.metric import Metric
 from spdjax.geometry.metrics import get_metric
 from spdjax.geometry.pairwise import all_pairs
@@ -81,10 +81,10 @@ def _class_scatter(whitened: Array, labels: Array, weights: Array) -> Array:
     classes = pairs.class_index(labels)
     tile = tuning.batch_tile(4 * whitened[0].size)
     logs = tiled(lambda x: logm(factorize(x, symmetric=True), False), whitened, tile)
-    groups = make_groups(classes, weights, len(classes))
-    means = jax.ops.segment_sum(groups.weights[:, None, None] * logs, classes, len(classes))
-    shares = jax.ops.segment_sum(weights, classes, len(classes))
-    scaled = (jnp.sqrt(shares)[:, None, None] * means).reshape(-1, logs.shape[-1])
+    shares = segment_sum(weights, classes, len(classes))
+    sums = segment_sum(logs, classes, len(classes), weights)
+    scaled = sums * jnp.where(shares > 0, jax.lax.rsqrt(shares), 0)[:, None, None]
+    scaled = scaled.reshape(-1, logs.shape[-1])
     return matmul(scaled.T, scaled)
 
 

@@ -51,7 +51,10 @@ def test_the_matrices_decide_the_type(x, labels, reduction, dictionary):
         on_host, on_device = function(single), function(jnp.asarray(single))
         assert type(on_host) is np.ndarray and isinstance(on_device, jax.Array)
         assert on_host.dtype == on_device.dtype == np.float32
-        assert np.array_equal(on_host, on_device)
+        if jax.default_backend() == "cpu":
+            assert np.array_equal(on_host, on_device)
+        else:  # host data is padded to shapes of its own, which rounds differently
+            assert np.allclose(on_host, on_device, atol=1e-3)
         with pytest.raises(ValueError, match="index 2 .*NaN"):
             function(jnp.asarray(single).at[2].set(jnp.nan))
     model = spdsl.fit(x, jnp.asarray(labels), 3)
