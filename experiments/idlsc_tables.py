@@ -46,12 +46,13 @@ _PRINTED = {
 
 def set_table(name: str, cells: dict[str, list[Result]]) -> str:
     printed = _PRINTED.get(name)
-    head = ["Method", "Any features", "Codes alone", "Sparsity", "Nonzeros", "Error", "s"]
+    head = ["Method", "Any features", "Codes alone", "First", "Sparsity", "Nonzeros", "Error", "s"]
     rows = [
         [
             METHODS[method].title,
             tables.accuracy(runs),
             tables.spread(runs, "codes_accuracy"),
+            tables.first(runs, "codes_accuracy") or tables.first(runs),
             tables.number(runs, "sparsity", 2),
             tables.number(runs, "nonzeros"),
             tables.number(runs, "error", 3),

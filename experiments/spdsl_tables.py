@@ -30,8 +30,10 @@ def paper_table(results: list[Result], names: Sequence[str], dtype: str) -> str:
     for name in names:
         cells = [tables.cell(results, name, method, dtype) for method in METHODS]
         if any(cells):
-            head += [SPDSL_SETS[name].title + " (stand-in)" * (name != names[0]), "s"]
-            columns += [list(map(tables.accuracy, cells)), list(map(tables.seconds, cells))]
+            head += [SPDSL_SETS[name].title + " (stand-in)" * (name != names[0]), "First", "s"]
+            columns += [
+                list(map(f, cells)) for f in (tables.accuracy, tables.first, tables.seconds)
+            ]
     return tables.table(head, zip(*columns, strict=True)) if columns[1:] else "No results."
 
 

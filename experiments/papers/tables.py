@@ -56,6 +56,11 @@ def accuracy(runs: list[Result]) -> str:
     return f"{spread(runs)} ({len(runs)}){_MARKS[runs[0]['search']]}" if runs else NOT_RUN
 
 
+def first(runs: list[Result], field: str = "accuracy") -> str:
+    """The accuracy on the one split that every method has, however slow."""
+    return number([r for r in runs if r["split"] == 0], field)
+
+
 def seconds(runs: list[Result]) -> str:
     # The lower median leaves out the first split's compilation wherever there is a second.
     value = statistics.median_low(r["seconds"] for r in runs) if runs else None
