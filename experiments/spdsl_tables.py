@@ -19,7 +19,7 @@ TABLES = {
     "II": ("uiuc", "kth_tips"),
     "III": ("hdm05", "hdm05_11", "msr", "fpha"),
 }
-_RIVALS = ("default_lem", "spdml_aim", "spdml_stein", "leml")
+_RIVALS = ("spdml_aim", "spdml_stein", "leml")
 
 PARSER = runner.make_parser(__doc__, EXPERIMENT)
 PARSER.add_argument("--table", choices=TABLES, help="Only this table.")
@@ -38,16 +38,20 @@ def paper_table(results: list[Result], names: Sequence[str], dtype: str) -> str:
 
 
 def rivals_table(results: list[Result], dtype: str) -> str:
-    """The reductions side by side, on the splits that all of them have run."""
-    rows, means = [], []
-    for name, data_set in SPDSL_SETS.items():
-        cells = tables.on_common_splits([tables.cell(results, name, m, dtype) for m in _RIVALS])
-        if cells[0]:
-            means.append([tables.mean(runs) for runs in cells])
-            rows.append([data_set.title, len(cells[0]), *(f"{v:.1f}" for v in means[-1])])
-    rows.append(["Mean", "", *(f"{statistics.fmean(v):.1f}" for v in zip(*means, strict=True))])
-    head = ["Data", "Splits", *(METHODS[method].title for method in _RIVALS)]
-    return tables.table(head, rows) if means else "No results."
+    """The default's lead over each other reduction, on the splits that the two share."""
+    rows = []
+    for rival in _RIVALS:
+        row, leads = [METHODS[rival].title], []
+        for name in SPDSL_SETS:
+            cells = [tables.cell(results, name, method, dtype) for method in ("default_lem", rival)]
+            ours, theirs = tables.on_common_splits(cells)
+            if ours:
+                leads.append(tables.mean(ours) - tables.mean(theirs))
+            if cells[0]:
+                row.append(f"{leads[-1]:+.1f} ({len(ours)})" if ours else tables.NOT_RUN)
+        rows.append([*row, f"{statistics.fmean(leads):+.1f}" if leads else ""])
+    sets = [s.title for n, s in SPDSL_SETS.items() if tables.cell(results, n, "default_lem", dtype)]
+    return tables.table(["Lead over", *sets, "Mean"], rows)
 
 
 def main(flags: argparse.Namespace) -> None:

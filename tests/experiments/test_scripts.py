@@ -21,10 +21,10 @@ def run(tmp_path):
     return run
 
 
-def write_stripes(folder, rng, count, frames=None):
+def write_stripes(folder, rng, layout):
     """Noisy stripes that run down in one class and across in the other."""
     for label in range(2):
-        for index in np.ndindex(count, *([frames] if frames else [])):
+        for index in np.ndindex(layout):
             wave = np.sin(np.indices((24, 24))[label] * 0.9 + rng.uniform(0, 7))
             pixels = 128 + 90 * wave + rng.normal(0, 6, (24, 24))
             path = folder.joinpath(f"class{label}", *map(str, index)).with_suffix(".png")
@@ -43,20 +43,23 @@ def write_skeletons(folder, rng):
 
 
 @pytest.mark.parametrize(
-    "script, name, method, count, frames",
+    "script, name, method, layout, shape",
     [
-        (spdsl_tables, "ytc", "lem", 4, 4),
-        (spdsl_tables, "uiuc", "lem", 2, None),
-        (idlsc_tables, "ethz", "tangent", 12, None),
-        (idlsc_tables, "kth_actions", "tangent", 12, 2),
+        (spdsl_tables, "ytc", "lem", (4, 4), (8, 401, 401)),
+        (spdsl_tables, "uiuc", "lem", (2,), (4, 128, 128)),
+        (idlsc_tables, "ethz", "tangent", (12,), (20, 5, 5)),
+        (idlsc_tables, "kth_actions", "tangent", (6, 2), (12, 25, 60, 80)),
     ],
 )
-def test_protocols_from_image_folders(run, tmp_path, rng, script, name, method, count, frames):
-    folder = write_stripes(tmp_path / name, rng, count, frames)
+def test_protocols_from_image_folders(run, tmp_path, rng, script, name, method, layout, shape):
+    folder = write_stripes(tmp_path / name, rng, layout)
     (result,) = run(script, f"--folder={name}={folder}", f"--methods={method}")
-    assert result["set"] == name
-    # The subspace of two frames says little about stripes.
-    assert result["accuracy"] >= (0 if name == "kth_actions" else 80)
+    with np.load(tmp_path / "cache" / result["data"] / "descriptors.npz") as described:
+        assert described["x"].shape == shape
+        assert np.bincount(described["labels"]).tolist() == [shape[0] // 2] * 2
+    # The two classes are the two signs of one HOG component, which a subspace cannot tell apart.
+    if name != "kth_actions":
+        assert result["accuracy"] >= 80
 
 
 def test_resuming_runs_only_what_is_missing(run, tmp_path, rng, capsys):
@@ -87,7 +90,7 @@ def test_resuming_runs_only_what_is_missing(run, tmp_path, rng, capsys):
 
 
 def test_codes_from_a_folder(run, tmp_path, rng):
-    folder = write_stripes(tmp_path / "ethz", rng, 12)
+    folder = write_stripes(tmp_path / "ethz", rng, (12,))
     (result,) = run(idlsc_tables, f"--folder=ethz={folder}", "--methods=le_dlsc", "--size=4")
     assert result["accuracy"] >= 80 and 0 < result["nonzeros"] <= 4
     assert result["chosen_for_codes"]["alpha"] in idlsc_tables.METHODS["le_dlsc"].grid["alpha"]
