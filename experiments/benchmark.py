@@ -45,7 +45,7 @@ def run_case(case: Case) -> dict[str, Any]:
     for other in case.others.values():
         measure.timed(other)
     times = measure.alternate(
-        [case.ours, case.peer, *case.others.values()], 3 if peer_once < 3 else 2, 0.15
+        [case.ours, case.peer, *case.others.values()], 3 if peer_once < 3 else 1, 0.12
     )
     return {
         "operation": case.operation,

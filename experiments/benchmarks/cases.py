@@ -100,7 +100,14 @@ def other_functions(folder: Path | None) -> Iterator[Case]:
     )
 
 
+def _random_start(x: np.ndarray, count: int, *_: Any, random_state: Any, **__: Any) -> np.ndarray:
+    """pyRiemann 0.12's default start, which it cannot itself draw under scikit-learn 1.10."""
+    return x[np.random.RandomState(random_state).permutation(len(x))[:count]]
+
+
 def classifiers(folder: Path | None) -> Iterator[Case]:
+    clustering._init_centroids = _random_start
+
     def agreement(ours: np.ndarray, peer: np.ndarray) -> str:
         return f"{np.mean(ours == peer):.1%} same labels"
 
@@ -141,7 +148,7 @@ def reduction(folder: Path | None) -> Iterator[Case]:
         def fit(x: Any, labels: Any) -> Any:
             return spdsl.fit(x, labels, dim, metric).projection
 
-        peer = peers.spdsl_with_pymanopt(spdsl.init(a, y, dim, metric))
+        solver = functools.cache(lambda: peers.spdsl_with_pymanopt(spdsl.init(a, y, dim, metric)))
         others = _jitted(fit, a, y) | {"estimator": lambda: estimators.SPDSL(dim, metric).fit(a, y)}
         return Case(
             f"SPDSL fit {metric}, to {dim}",
@@ -149,7 +156,7 @@ def reduction(folder: Path | None) -> Iterator[Case]:
             len(a),
             3,
             lambda: fit(a, y),
-            peer,
+            lambda: solver()(),
             accuracies,
             others,
         )

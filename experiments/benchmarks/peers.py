@@ -12,7 +12,8 @@ from spdjax import fitting
 
 
 def _log(x: jax.Array) -> jax.Array:
-    values, vectors = jnp.linalg.eigh(x)
+    # Without the nudge, tied eigenvalues make the gradient NaN on the FPHA data.
+    values, vectors = jnp.linalg.eigh(x + 1e-9 * jnp.diag(jnp.arange(x.shape[-1])))
     return vectors * jnp.log(values)[:, None] @ vectors.mT
 
 
@@ -78,13 +79,12 @@ def spdsl_with_pymanopt(state: fitting.State) -> Any:
         euclidean_gradient=wrap(lambda w: np.asarray(_gradient(metric, w, *data))),
     )
 
-    def solve(iterations: int = 50) -> np.ndarray:
-        optimizer = pymanopt.optimizers.ConjugateGradient(max_iterations=iterations, verbosity=0)
+    def solve() -> np.ndarray:
+        optimizer = pymanopt.optimizers.ConjugateGradient(max_iterations=50, verbosity=0)
         return (
             problem.frame.whitener.T @ optimizer.run(task, initial_point=state.solver.point).point
         )
 
-    solve(2)  # compiles
     return solve
 
 

@@ -104,7 +104,8 @@ class Call:
         """`kernel(items, *shared)` for a kernel that treats the items on axis 0 independently.
 
         `kernel` must be a lasting, hashable object, since compilations are cached on it. `cost` is
-        a rough count of floating-point operations an item.
+        a rough count of floating-point operations an item. A kernel with a `workspace` attribute,
+        its intermediate values an item, gets tiles to suit.
         """
         if not self.on_host:
             return _map_in_tiles(kernel, *self.distribute((items, shared)))

@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from spdjax import boundary, classify
 from spdjax.linalg.cholesky import Factored
+from spdjax.linalg.rank import shared_range
 from spdjax.remedies import range_basis
 
 
@@ -57,7 +58,7 @@ class ScoringClassifier(ClassifierMixin):
 
 
 class Training(NamedTuple):
-    """Semidefinite matrices (N, m, m) in their common range, their weights, and that range.
+    """Matrices (N, m, m) in their common range, their weights, and that range.
 
     `basis` (n, m) projects onto it and `mixing` (n, m) maps back. Both are None at full rank.
     """
@@ -78,11 +79,18 @@ def training_set(x: Any, sample_weight: Any) -> Training:
     if not weights.all():  # those matrices may hold anything
         x = np.where(weights[:, None, None] > 0, x, x[weights.argmax()])
     basis = mixing = None
-    if (found := range_basis(x)).shape[1] < x.shape[-1]:
+    if _may_be_singular(x) and (found := range_basis(x)).shape[1] < x.shape[-1]:
         basis, image = found, x.mean(0, np.float64) @ found
         mixing = np.linalg.solve(found.T @ image, image.T).T.astype(x.dtype)
         x = classify.in_range(x, basis)
     return Training(x, weights, basis, mixing)
+
+
+def _may_be_singular(x: np.ndarray) -> bool:
+    """A look at the mean alone. Whatever is computed next validates each matrix."""
+    with np.errstate(all="ignore"):
+        finite = np.isfinite(x.sum(0)).all() and (x.diagonal(0, 1, 2).sum(0) > 0).all()
+        return not finite or not shared_range(x, np.ones(len(x), x.dtype)).kept.all()
 
 
 def check_definite(x: np.ndarray) -> None:

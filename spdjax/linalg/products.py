@@ -4,6 +4,7 @@ import functools
 import math
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -71,6 +72,7 @@ def unvectorize(v: Array) -> Array:
     return v[..., position] * np.where(np.eye(n), 1.0, math.sqrt(0.5)).astype(v.dtype)
 
 
+@jax.jit
 def safe_sqrt(squared: Array) -> Array:
     """A square root whose derivative at zero is zero. NaN stays NaN."""
     zero = squared <= 0

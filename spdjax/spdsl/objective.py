@@ -78,7 +78,7 @@ def squared_distances(metric: Metric, graph: Graph, z: Array, graded: bool) -> A
 def mean_distance(metric: Metric, graph: Graph, z: Array) -> Array:
     """The weighted mean over the graph's pairs."""
     if graph.edges is None:
-        shares = graph.weights[:, None] * graph.weights * graph.mask
+        shares = graph.weights[:, None] * graph.weights * jnp.asarray(graph.mask)
         squared = squared_distances(metric, graph, z, False)
         # The root would magnify the rounding on the diagonal.
         squared = jnp.where(jnp.eye(len(z), dtype=bool), 0, squared)

@@ -1,5 +1,6 @@
 """The manifolds against pymanopt, and the solvers on problems whose optimum is known."""
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -169,3 +170,12 @@ def test_mean_by_descent_along_geodesics():
     )
     assert result.progress.status == Status.CONVERGED
     assert_close(result.state.point[0], mean_riemann(x), 1e-5)
+
+
+def test_the_line_search_traces_its_objective_once():
+    @chex.assert_max_traces(1)
+    def cost(w):
+        return -jnp.sum(w**2 * jnp.arange(4.0)[:, None])
+
+    start = jnp.full((4, 1), 0.5, jnp.float32)
+    assert abs(riemannian.minimize(cost, GRASSMANN, start).value + 3) < 1e-4
