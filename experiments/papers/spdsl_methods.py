@@ -110,7 +110,8 @@ def _reductions(name: str, title: str, metrics: Any, grid: dict, **settings: Any
     }
 
 
-_GRAPHS = baselines.SPDML.param_grid
+_LEML_GRID: dict[str, Any] = baselines.LEML.param_grid
+_GRAPHS: dict[str, Any] = baselines.SPDML.param_grid
 _PAPER = {"preset": "paper", "within": None, "between": 3}
 _EMBEDDING = _PAPER | {"objective": "embedding"}
 
@@ -125,7 +126,7 @@ METHODS = {
         "LEML",
         _leml,
         baselines.LEML().get_params() | {"reduce": True},
-        {"reduce": [True, False], **baselines.LEML.param_grid},
+        {"reduce": [True, False], **_LEML_GRID},
     ),
     **_reductions(
         "spdml", "SPDML-{}", ("aim", "stein"), _GRAPHS, **_EMBEDDING, manifold="grassmann"
