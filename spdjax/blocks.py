@@ -21,20 +21,20 @@ from spdjax.linalg.tiling import length, take, tiled
 
 
 def all_pairs(
-    metric: Metric, a: Any, b: Any | None, finish: Callable[[np.ndarray], np.ndarray]
+    metric: Metric, a: Any, b: Any | None, finish: Callable[[np.ndarray, np.ndarray], Any]
 ) -> np.ndarray:
-    """`finish` of the squared distances between features, as `pairwise.all_pairs` gives them."""
+    """As `pairwise.all_pairs`, with `finish(squared, out)` writing each part of the result."""
     result = np.empty((length(a), length(a if b is None else b)), jax.tree.leaves(a)[0].dtype)
 
     def store(rows: slice, columns: slice, values: np.ndarray) -> None:
-        values = finish(values)
-        if b is None and rows.start == columns.start:
-            width = len(values)  # this strip begins on the diagonal
-            values = values.copy()
-            values[:, :width] += values[:, :width].T
-        result[rows, columns] = values
+        strip = result[rows, columns]
+        finish(values, strip)
         if b is None:
-            result[columns, rows] = values.T
+            width = 0
+            if rows.start == columns.start:  # this strip begins on the diagonal
+                width = len(strip)
+                strip[:, :width] += strip[:, :width].T
+            result[columns.start + width : columns.stop, rows] = strip[:, width:].T
 
     _visit(metric, a, b, store)
     return result
@@ -112,7 +112,7 @@ def _visit(
         sides = [side if count > 16 else 1 << (count - 1).bit_length() for count in shape]
     else:
         sides = [min(side, 1 << (count - 1).bit_length()) for count in shape]
-    plan = pairwise.plan_tiles(metric, a, sides[0], sides[1], pairs)
+    plan = pairwise.plan_tiles(metric, a, sides[0], sides[1], pairs, threaded=True)
     left = _cut(a, sides[0])
     right = left if triangle else _cut(b, sides[1])
     # Strips are cut thin enough to give every core several, and thick enough to repay dispatch.
@@ -160,7 +160,7 @@ def _strip(plan: Plan, a: Any, b: Any, bounds: Array) -> Array:
     stop, triangle = bounds[1:3], bounds[3] > 0
 
     def first_column(row: Array) -> Array:
-        return jnp.where(triangle, row - row % plan.columns, 0)
+        return jnp.where(triangle, (row + 1) // plan.columns * plan.columns, 0)
 
     def fill(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         row, column, values = state

@@ -83,10 +83,10 @@ def pairwise_distance(
         unit = common_unit(call, rule, x, y)
         a = _features(call, rule, x, unit, "x")
         b = None if y is None else _features(call, rule, y, unit, "y")
-        finish = functools.partial(_finish, call, unit=unit, squared=squared)
         if call.on_host:
+            finish = functools.partial(_finish_into, unit, squared)
             return call.result(blocks.all_pairs(rule, a, b, finish))
-        return call.result(finish(_all_pairs(rule, a, b)))
+        return call.result(_finish(call, _all_pairs(rule, a, b), unit, squared))
 
 
 def nearest_neighbors(
@@ -139,8 +139,18 @@ def _positions(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _finish(call: boundary.Call, values: Any, unit: Any, squared: bool) -> Any:
-    if not squared:
-        values = np.sqrt(values) if call.on_host else safe_sqrt(values)
-    if unit is None:
-        return values
-    return values * unit * unit if squared else values * unit
+    """Distances, or their squares, from the squared distances of the data divided by `unit`."""
+    if call.on_host:
+        return _finish_into(unit, squared, values, np.empty_like(values))
+    return _rescaled(values if squared else safe_sqrt(values), unit, squared)
+
+
+def _finish_into(unit: Any, squared: bool, values: np.ndarray, out: np.ndarray) -> np.ndarray:
+    return _rescaled((np.positive if squared else np.sqrt)(values, out=out), unit, squared)
+
+
+def _rescaled(values: Any, unit: Any, squared: bool) -> Any:
+    if unit is not None:
+        for _ in range(1 + squared):
+            values *= unit  # in place for NumPy
+    return values

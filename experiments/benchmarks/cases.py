@@ -76,7 +76,7 @@ def means(folder: Path | None) -> Iterator[Case]:
 
     for n in (3, 5, 10, 22, 63, 128, 401):
         x = data.stack(folder, n).x[: min(round(12_000 / n), 2000) if n < 401 else 8]
-        ours = functools.partial(spdjax.mean, tol=1e-8)
+        ours = functools.partial(spdjax.mean, tol=1e-9)
         yield _function(
             "mean aim", 3, ours, mean.mean_riemann, x, compare=functools.partial(residuals, x)
         )

@@ -105,4 +105,5 @@ def _likeliest_scale(distances: np.ndarray, codes: np.ndarray, weights: np.ndarr
     def loss(log_sharpness: float) -> float:
         return -weights @ (targets * log_softmax(-np.exp(log_sharpness) * squares, 1)).sum(1)
 
-    return unit * np.exp(-minimize_scalar(loss, bounds=(-5, 15), method="bounded").x / 2)
+    best = minimize_scalar(loss, bounds=(-5, 15), method="bounded", options={"xatol": 1e-2})
+    return unit * np.exp(-best.x / 2)
