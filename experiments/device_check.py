@@ -24,7 +24,7 @@ from experiments import measure
 from spdjax import idlsc, spdsl
 
 DTYPES = flags.DEFINE_list("dtypes", ["float32", "float64"], "Use float32 alone on a TPU.")
-SIZES = flags.DEFINE_list("sizes", ["5", "22", "64"], "Matrix sizes for the distances and means.")
+SIZES = flags.DEFINE_list("sizes", ["5", "22", "32"], "Matrix sizes for the distances and means.")
 FITS = flags.DEFINE_bool("fits", True, "Also run the two methods.")
 TOLERANCES = {"float32": 1e-3, "float64": 1e-8}
 

@@ -112,7 +112,7 @@ def _visit(
         sides = [side if count > 16 else 1 << (count - 1).bit_length() for count in shape]
     else:
         sides = [min(side, 1 << (count - 1).bit_length()) for count in shape]
-    plan = pairwise.plan_tiles(metric, a, sides[0], sides[1], pairs, threaded=True)
+    plan = pairwise.plan_tiles(metric, a, sides[0], sides[1], pairs)
     left = _cut(a, sides[0])
     right = left if triangle else _cut(b, sides[1])
     # Strips are cut thin enough to give every core several, and thick enough to repay dispatch.

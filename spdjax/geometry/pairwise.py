@@ -28,16 +28,14 @@ def elements(features: Any) -> int:
     return max(math.prod(leaf.shape[1:]) for leaf in jax.tree.leaves(features))
 
 
-def plan_tiles(
-    metric: Metric, features: Any, rows: int, columns: int, pairs: int, threaded: bool = False
-) -> Plan:
+def plan_tiles(metric: Metric, features: Any, rows: int, columns: int, pairs: int) -> Plan:
     """A plan for a job of `pairs` pairs, with tiles no larger than `rows` x `columns`."""
     size = elements(features)
     unroll = metric.unrolls(math.isqrt(size), pairs)
     if metric.is_product:
         area = tuning.batch_tile(4)
     else:
-        area = tuning.lane_tile(size) if unroll else tuning.pair_tile(size, threaded)
+        area = tuning.lane_tile(size) if unroll else tuning.batch_tile(2 * size)
     width = min(columns, tuning.power_of_two(math.sqrt(area) * 1.5))
     height = min(rows, max(area // width, 1))
     return Plan(metric, unroll, height, min(columns, max(area // height, 1)))

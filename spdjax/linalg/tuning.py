@@ -28,12 +28,6 @@ def batch_tile(elements: float) -> int:
     return power_of_two((2**18 if on_cpu() else 2**25) / elements)
 
 
-def pair_tile(elements: int, threaded: bool) -> int:
-    """With a thread on each core, small tiles do: they waste less along a triangle's edge."""
-    shared = batch_tile(2 * elements)
-    return max(shared // 4, min(shared, 4)) if threaded and on_cpu() else shared
-
-
 def lanes_for_cholesky(n: int, batch: int) -> bool:
     return on_cpu() and n <= 24 and batch >= _MIN_LANES
 
