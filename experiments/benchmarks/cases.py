@@ -1,6 +1,7 @@
 """Each operation beside its fastest peer. Data is only loaded for the cases that are run."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -67,6 +68,15 @@ def pairwise(folder: Path | None) -> Iterator[Case]:
             x = data.stack(folder, n).x[: 24 if n == 401 and metric == "lem" else count]
             ours = functools.partial(spdjax.pairwise_distance, metric=metric)
             yield _function(f"pairwise {metric}", target(n), ours, peer, x)
+
+
+def plain_jax(folder: Path | None) -> Iterator[Case]:
+    """For older compilers, which get fewer of the tuned kernels."""
+    for metric, n in itertools.product(("aim", "stein", "lem"), (5, 22, 63)):
+        x = data.stack(folder, n).x[: 500 if metric == "lem" else min(2000 // n, 250)]
+        ours = functools.partial(spdjax.pairwise_distance, x, metric=metric)
+        plain = functools.partial(peers.plain_pairwise, metric, x)
+        yield Case(f"pairwise {metric}, against plain JAX", n, len(x), 1, ours, plain, _difference)
 
 
 def means(folder: Path | None) -> Iterator[Case]:
@@ -221,5 +231,6 @@ GROUPS = {
         batches,
         coding,
         descriptors,
+        plain_jax,
     )
 }

@@ -1,5 +1,6 @@
-"""The two methods as a capable user would write them with pymanopt and SciPy."""
+"""What a capable user would write with plain JAX, pymanopt and SciPy."""
 
+import functools
 from typing import Any
 
 import jax
@@ -21,6 +22,26 @@ def _logdet(x: jax.Array) -> jax.Array:
     return 2 * jnp.log(jnp.linalg.cholesky(x).diagonal(0, 1, 2)).sum(1)
 
 
+@functools.partial(jax.jit, static_argnums=0)
+def plain_pairwise(metric: str, x: jax.Array) -> jax.Array:
+    """One triangle of distances by batched LAPACK calls alone."""
+    if metric == "lem":
+        logs = _log(x).reshape(len(x), -1)
+        norms = jnp.sum(logs**2, 1)
+        return jnp.sqrt(jnp.maximum(norms[:, None] + norms - 2 * logs @ logs.T, 0))
+    first, second = np.triu_indices(len(x), 1)
+    upper = jnp.zeros((len(x), len(x))).at[first, second].set(_squared(metric, x, first, second))
+    return jnp.sqrt(upper + upper.T)
+
+
+def _squared(metric: str, z: jax.Array, first: Any, second: Any) -> jax.Array:
+    if metric == "aim":
+        whitener = jnp.linalg.inv(jnp.linalg.cholesky(z))[first]
+        return jnp.sum(jnp.log(jnp.linalg.eigvalsh(whitener @ z[second] @ whitener.mT)) ** 2, 1)
+    own = _logdet(z)
+    return _logdet((z[first] + z[second]) / 2) - (own[first] + own[second]) / 2
+
+
 def _cost(metric: str, w: jax.Array, x: jax.Array, beta: jax.Array, pairs: tuple) -> jax.Array:
     z = w.T @ x @ w
     if metric == "lem":
@@ -31,13 +52,7 @@ def _cost(metric: str, w: jax.Array, x: jax.Array, beta: jax.Array, pairs: tuple
         kernel = kernel - kernel.mean(0) - kernel.mean(1, keepdims=True) + kernel.mean()
         return -jnp.sum(kernel * target) * len(z) / jnp.linalg.norm(kernel)
     first, second, shares, target = pairs
-    if metric == "aim":
-        whitener = jnp.linalg.inv(jnp.linalg.cholesky(z))[first]
-        squared = jnp.sum(jnp.log(jnp.linalg.eigvalsh(whitener @ z[second] @ whitener.mT)) ** 2, 1)
-    else:
-        own = _logdet(z)
-        squared = _logdet((z[first] + z[second]) / 2) - (own[first] + own[second]) / 2
-    kernel = jnp.exp(-beta * squared)
+    kernel = jnp.exp(-beta * _squared(metric, z, first, second))
     kernel -= jnp.sum(shares * kernel)
     return -jnp.sum(kernel * target) / jnp.sqrt(jnp.sum(shares * kernel**2))
 

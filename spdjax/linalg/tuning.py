@@ -29,7 +29,7 @@ def batch_tile(elements: float) -> int:
 
 
 def lanes_for_cholesky(n: int, batch: int) -> bool:
-    return on_cpu() and n <= 24 and batch >= _MIN_LANES
+    return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 10) and batch >= _MIN_LANES
 
 
 def lanes_for_eigh(n: int, batch: int) -> bool:
