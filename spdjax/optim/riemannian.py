@@ -173,7 +173,8 @@ def minimize(
     solver: str = "cg",
 ) -> State:
     """Minimise a differentiable `cost` over the manifold, starting at `point`."""
-    objective = Objective(lambda point, _: jax.value_and_grad(cost)(point))
+    value_and_grad = jax.value_and_grad(lambda w: cost(w).astype(w.dtype))
+    objective = Objective(lambda w, _: value_and_grad(w))
     progress = start_progress(max_iter, capacity_for(max_iter), point.dtype)
     return run(
         objective,
