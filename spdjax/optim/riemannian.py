@@ -117,11 +117,13 @@ def run(
                 progress=state.progress._replace(status=status),
             )
 
-        # The images are large, so they stay out of the branches, which would copy them.
+        # The images are large, so they stay out of these branches, which would copy them.
+        old_image = state.direction_image
         state = lax.cond(
             accepted, advance, backtrack, state._replace(image=None, direction_image=None)
         )
-        return state._replace(image=image, direction_image=objective.image(state.direction))
+        fresh = lax.cond(accepted, lambda: objective.image(state.direction), lambda: old_image)
+        return state._replace(image=image, direction_image=fresh)
 
     return iterate(attempt, state, steps)
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from spdjax.geometry.metric import Metric
 from spdjax.geometry.pairwise import listed
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.products import einsum, matmul, safe_sqrt, symmetrize
+from spdjax.linalg.products import matmul, safe_sqrt, symmetrize
 from spdjax.linalg.tiling import by_sample, take, tiled
 from spdjax.optim.riemannian import Objective
 from spdjax.spdsl.pairs import Edges, edges_of
@@ -109,8 +109,9 @@ def alignment(graph: Graph, kernel: Array) -> Array:
 
 
 def image(x: Array, w: Array) -> Array:
-    """Every WᵀX, laid out as (m, N, n) so that it and each later use is one plain product."""
-    return einsum("km,nik->mni", w, x)
+    """Every WᵀX, laid out as (m, N, n) so that each later use is one plain product."""
+    # Without the barrier the compiler transposes X, which is far larger than the product.
+    return jnp.moveaxis(lax.optimization_barrier(matmul(x, w)), -1, 0)
 
 
 def reduce(image: Array, w: Array) -> Array:
