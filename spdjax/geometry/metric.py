@@ -43,7 +43,7 @@ class Metric:
         affine_invariant: A congruence of both matrices changes nothing.
         is_product: All pairs take one matrix product, so they are cheaper than a sample of them.
         scales: The distance grows with the scale of the matrices.
-        largest_unrolled: The largest size at which `fast` gains by unrolling on CPU.
+        largest_unrolled: The largest size at which `fast` gains by unrolling.
     """
 
     name: str

@@ -47,7 +47,7 @@ def quadrature_tile(n: int) -> int:
 def unroll_pairs(n: int, pairs: int, largest: int) -> bool:
     """Whether a job is large enough to repay compiling a kernel unrolled over its size."""
     if not on_cpu():
-        return largest > 0 and n <= 32 and pairs >= 2**16
+        return n <= largest and pairs >= 2**17
     return _KEEPS_BARRIERS and n <= largest and pairs >= 400 * n
 
 
