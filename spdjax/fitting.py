@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.experimental import multihost_utils
 
 from spdjax import archive, boundary
 from spdjax.records import record, static
@@ -174,14 +173,15 @@ class _Clock:
 
     def __init__(self, call: boundary.Call):
         self.shared = call.mesh is not None and call.mesh.is_multi_process
-        self.start = time.monotonic()
+        self.devices = 1 if call.mesh is None else call.mesh.size
+        self.call, self.start = call, time.monotonic()
 
     def __call__(self) -> float:
         elapsed = time.monotonic() - self.start
         if not self.shared:
             return elapsed
-        with jax.set_mesh(None):
-            return float(multihost_utils.broadcast_one_to_all(np.float32(elapsed)))
+        readings = np.full((self.devices, 1, 1), elapsed, np.float32)  # a stack, so it is split
+        return float(self.call.fetch(self.call.distribute(readings))[0, 0, 0])
 
 
 class _Store:
