@@ -61,7 +61,8 @@ def sharded(function: Callable[..., Any], items: Any, *shared: Any) -> Any:
     spec = PartitionSpec(axes)
     in_specs = (spec, *(PartitionSpec() for _ in shared))
     split = jax.shard_map(function, in_specs=in_specs, out_specs=spec, check_vma=False)
-    return take(split(pad_to_multiple(items, devices), *shared), slice(count))
+    results = take(split(pad_to_multiple(items, devices), *shared), slice(count))
+    return whole(results) if count % devices else results
 
 
 def tiled(function: Callable[..., Any], items: Any, tile: int, *shared: Any) -> Any:
@@ -138,3 +139,9 @@ def by_sample(x: Array) -> Array:
     if not axes or len(x) % jax.sharding.get_abstract_mesh().size:
         return x
     return lax.with_sharding_constraint(x, PartitionSpec(axes))
+
+
+def whole(tree: Any) -> Any:
+    """Keep results whole on every device. JAX 0.9 cannot return some of the uneven splits
+    that the compiler would choose."""
+    return lax.with_sharding_constraint(tree, PartitionSpec()) if mesh_axes() else tree
