@@ -1,11 +1,12 @@
 """The pairs of samples that a fit compares. Labels may be traced, and padding takes no part."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 
 class Edges(NamedTuple):
@@ -63,46 +64,62 @@ def sample_pairs(
 ) -> Edges:
     """For each sample, up to `within` random partners of its class and `between` of the others.
 
+    The samples sit round a ring, and each takes those that follow it. So all are chosen equally
+    often, which makes the sample far less noisy than independent draws, and successive pairs
+    share their matrices, which keeps those in the cache.
+    """
+    count, total = len(classes), present.sum(dtype=jnp.int32)
+    seats = _seating(key, classes, present, signature)
+    classes, present = classes[seats], present[seats]
+    here, sizes = jnp.arange(count, dtype=jnp.int32), class_sizes(classes, present)
+
+    by_class = jnp.lexsort((classes, ~present)).astype(jnp.int32)
+    start = jax.ops.segment_min(here, classes[by_class], count)[classes]
+    place = jnp.zeros_like(here).at[by_class].set(here, unique_indices=True)
+    next_friend = by_class[start + (place - start + 1) % jnp.maximum(sizes, 1)]
+
+    changes = jnp.where(present & (classes != classes[(here - 1) % total]), here, count)
+    next_run = lax.cummin(jnp.append(changes[1:], count), reverse=True)
+    next_run = jnp.where(next_run < count, next_run, changes.min() % count)
+
+    def next_other(seat: Array) -> Array:
+        seat = (seat + 1) % total
+        return jnp.where(classes[seat] == classes, next_run[seat], seat)
+
+    def follow(
+        step: Callable[[Array], Array], available: Array, wanted: int
+    ) -> tuple[Array, Array]:
+        partners = lax.scan(lambda seat, _: (step(seat),) * 2, here, length=min(wanted, count - 1))
+        partners = partners[1].T
+        used = present[:, None] & (jnp.arange(partners.shape[1]) < available[:, None])
+        # Two samples that each take every partner would list their pair twice.
+        mutual = (available <= wanted)[:, None] & (available <= wanted)[partners]
+        return partners, jnp.where(mutual, 2 * (here[:, None] < partners), 1) * used
+
+    friends = follow(lambda seat: next_friend[seat], sizes - 1, within)
+    partners, multiplicity = map(
+        jnp.hstack, zip(friends, follow(next_other, total - sizes, between), strict=True)
+    )
+    first = jnp.broadcast_to(seats[:, None], partners.shape)
+    multiplicity = multiplicity.astype(jnp.int32)
+    return _used_first(Edges(first.ravel(), seats[partners].ravel(), multiplicity.ravel()))
+
+
+def _seating(key: Array, classes: Array, present: Array, signature: Array) -> Array:
+    """A random order in which each class is spread evenly, and padding comes last.
+
     The draw is laid over the samples sorted by `signature`, a number that describes each matrix,
     so it does not depend on their order, on the names of the classes or on padding.
     """
     count = len(classes)
+    shuffle, jitter = jax.random.uniform(key, (count, 2), jnp.float32).T
     class_signature = jax.ops.segment_min(jnp.where(present, signature, jnp.inf), classes, count)
     order = jnp.lexsort((signature, classes, class_signature[classes], ~present)).astype(jnp.int32)
-    classes, present = classes[order], present[order]
-    rank = jnp.arange(count, dtype=jnp.int32)
-    start = jax.ops.segment_min(rank, classes, count)[classes][:, None]
-    size, total = class_sizes(classes, present)[:, None], present.sum(dtype=jnp.int32)
-    rank = rank[:, None]
-
-    def offsets(key: Array, available: Array, wanted: int) -> tuple[Array, Array]:
-        """One draw from each of `wanted` equal strata, or all that are available."""
-        slot = jnp.arange(min(wanted, count - 1), dtype=jnp.int32)
-        jitter = jax.vmap(
-            lambda s: jax.random.uniform(jax.random.fold_in(key, s), (count,), jnp.float32),
-            out_axes=1,
-        )(slot)
-        drawn = ((slot + jitter) * available / wanted).astype(jnp.int32)
-        return jnp.where(
-            available <= wanted, slot, jnp.minimum(drawn, available - 1)
-        ), slot < available
-
-    def counted(partner: Array, used: Array, complete: Array) -> Array:
-        # Two samples that each take every partner would list their pair twice.
-        mutual = complete & complete[partner, 0]
-        return jnp.where(mutual, 2 * (rank < partner), 1) * (used & present[:, None])
-
-    keys = jax.random.split(key)
-    offset, used = offsets(keys[0], size - 1, within)
-    friends = jnp.minimum(start + (rank - start + 1 + offset) % jnp.maximum(size, 1), count - 1)
-    friend_counts = counted(friends, used, size - 1 <= within)
-    offset, used = offsets(keys[1], total - size, between)
-    others = (start + size + offset) % total
-    other_counts = counted(others, used, total - size <= between)
-    partners = jnp.hstack([friends, others])
-    first = jnp.broadcast_to(order[:, None], partners.shape)
-    multiplicity = jnp.hstack([friend_counts, other_counts]).astype(jnp.int32)
-    return _used_first(Edges(first.ravel(), order[partners].ravel(), multiplicity.ravel()))
+    classes, present, rank = classes[order], present[order], jnp.arange(count, dtype=jnp.int32)
+    start = jnp.where(present, jax.ops.segment_min(rank, classes, count)[classes], count)
+    order = order[jnp.lexsort((shuffle, start))]
+    share = (rank - start + jitter) / class_sizes(classes, present)
+    return order[jnp.argsort(jnp.where(present, share, 2))]
 
 
 def _used_first(edges: Edges) -> Edges:

@@ -252,3 +252,13 @@ def test_transform_is_differentiable(x64, reduction, x, rng):
     probe = symmetric(rng, 20, 3)
     gradient = jax.jit(jax.grad(lambda x: (probe * spdsl.transform(reduction, x)).sum()))(x)
     assert_close(gradient, congruent(reduction.projection, probe), 1e-12)
+
+
+def test_sampled_pairs_choose_every_sample_about_equally(rng):
+    labels = rng.permutation(np.arange(400) % 4)
+    draw = jax.jit(pairs.sample_pairs, static_argnums=(4, 5))
+    first, second, _ = draw(jax.random.key(0), labels, np.ones(400, bool), rng.random(400), 10, 40)
+    same = labels[first] == labels[second]
+    assert np.all(np.bincount(second[same]) == 10)
+    assert np.abs(np.bincount(second[~same]) - 40).max() <= 4  # independent draws stray by 20
+    assert len(np.unique(np.sort([first, second], axis=0), axis=1).T) == 400 * 50
