@@ -19,7 +19,7 @@ SHARE = flags.DEFINE_float("share", 1.0, "Scale every job's number of matrices b
 
 
 def reduce(x: np.ndarray, labels: np.ndarray) -> Callable[[], Any]:
-    spdsl.run(spdsl.init(x, labels, 8), 0)  # compiles
+    spdsl.fit(x, labels, 8, max_iter=1)  # compiles
     return lambda: spdsl.fit(x, labels, 8, max_iter=20, tol=0)
 
 

@@ -16,8 +16,9 @@ from spdjax import archive, boundary
 from spdjax.records import record, static
 from spdjax.status import Status
 
-# How long a compiled chunk runs before Python is back in control.
-_CHUNK_SECONDS = 0.3
+# How long a compiled chunk runs before Python is back in control. Each takes its working memory
+# from the system afresh, which costs a large fit about half an iteration.
+_CHUNK_SECONDS = 2.0
 #: The most work, in seconds, that a kill can cost a fit with a checkpoint.
 CHECKPOINT_SECONDS = 10.0
 
@@ -102,7 +103,7 @@ def complete(
             began = clock()
             state = jax.block_until_ready(_advance(state, steps))
             now = clock()
-            steps = int(np.clip(steps * _CHUNK_SECONDS / max(now - began, 1e-3), 1, 10_000))
+            steps = min(int(steps * _CHUNK_SECONDS / max(now - began, 1e-3)) + 1, 10_000)
             if bar is not None:
                 bar.update(int(call.fetch(state.solver.progress.iteration)) - bar.n)
             if store is not None and now - written >= CHECKPOINT_SECONDS:

@@ -88,15 +88,23 @@ def run_tasks(work: Callable[[Any], None], tasks: Sequence[Any]) -> None:
 
 def bucket(count: int) -> int:
     """`count` rounded up by at most an eighth, so that similar sizes share a compilation."""
-    step = max(tuning.power_of_two(count / 8), 8)
+    step = min(max(tuning.power_of_two(count / 8), 8), 1024)
     return -(-count // step) * step
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that JAX uses where it lies. It copies those that do not start on 64 bytes."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def pad_rows(x: np.ndarray, count: int) -> np.ndarray:
     """`x` with its last row repeated up to `count` rows."""
     if len(x) == count:
         return x
-    padded = np.empty((count, *x.shape[1:]), x.dtype)
+    padded = aligned_empty((count, *x.shape[1:]), x.dtype)
     padded[: len(x)] = x
     padded[len(x) :] = x[-1]
     return padded

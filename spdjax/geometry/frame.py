@@ -3,6 +3,7 @@
 Shapes stay static: a null direction keeps its place, with zeros in the whitener.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -85,16 +86,19 @@ def whiten_stack(x: Array, weights: Array, shrinkage: Array) -> Whitened:
     spread = jnp.sqrt(jnp.where(kept, values, values[-1]))
     rough, unrough = (vectors / scale[:, None] / spread).T, vectors * scale[:, None] * spread
 
-    def invert(x: Array) -> tuple[Array, Array]:
-        x = _complete(x, filler, precision)
+    def invert(items: tuple[Array, Array]) -> tuple[Array, Array]:
+        x = _complete(items[0], filler, precision)
         factored = factorize(x)
-        return factored.inverse, health(x, factored)
+        return einsum("gk,gkij->gij", items[1], factored.inverse), health(x, factored)
 
-    inverses, healths = tiled(invert, x, tuning.batch_tile(4 * n * n))
-    in_range = kept[:, None] & kept
+    # Summing the inverses in groups spares an array as large as the data.
+    group = math.gcd(len(x), 8)
+    groups = x.reshape(-1, group, n, n), weights.reshape(-1, group)
+    inverses, healths = tiled(invert, groups, tuning.batch_tile(4 * n * n * group))
+    healths, in_range = healths.ravel(), kept[:, None] & kept
     mean, mean_inverse = (
-        jnp.where(in_range, congruence(basis, einsum("n,nij->ij", weights, m)), identity)
-        for basis, m in ((rough, x), (unrough.T, inverses))
+        jnp.where(in_range, congruence(basis, m), identity)
+        for basis, m in ((rough, einsum("n,nij->ij", weights, x)), (unrough.T, inverses.sum(0)))
     )
     root, inverse_root = (
         jnp.where(in_range, factor, 0) for factor in kl_center_factors(mean, mean_inverse, False)

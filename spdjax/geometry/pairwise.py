@@ -143,7 +143,9 @@ def listed(metric: Metric, features: Any, first: Array, second: Array, used: Arr
     size = elements(features)
     unroll = metric.unrolls(math.isqrt(size), 4 * len(first))
     lanes = unroll and math.isqrt(size) <= 12  # beyond, the gradient takes most of the time
-    tile = min(tuning.lane_tile(size) if lanes else tuning.batch_tile(4 * size), len(first))
+    # Vectors take so little work that only long tiles of them are shared between the cores.
+    tile = tuning.batch_tile(size / 4 if metric.is_product else 4 * size)
+    tile = min(tuning.lane_tile(size) if lanes else tile, len(first))
 
     def on_one_device(pairs: tuple[Array, Array, Array], features: Any) -> Array:
         count = length(pairs)

@@ -146,7 +146,7 @@ def _start(
         'Use pairs="sampled" with the default preset, float32, or fewer matrices.',
     )
     inputs = call.distribute((*call.padded(weights, x, codes), numbers))
-    problem, solver_state, data = steps.begin(settings, *inputs)
+    problem, solver_state, data = steps.begin(settings, classes, *inputs)
     if not call.traced:
         _check(call, x, weights, classes, dim, data)
     metadata = (("classes", classes),)

@@ -1,16 +1,16 @@
 """What a fit minimises, as a function of the reduced matrices Z = WᵀXW."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from spdjax.geometry.metric import Metric
-from spdjax.geometry.pairwise import listed
+from spdjax.geometry.pairwise import elements, listed
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.products import matmul, safe_sqrt, symmetrize
+from spdjax.linalg.products import matmul, safe_sqrt
 from spdjax.linalg.tiling import by_sample, take, tiled
 from spdjax.optim.riemannian import Objective
 from spdjax.spdsl.pairs import Edges, edges_of
@@ -61,9 +61,8 @@ def sampled_graph(edges: Edges, classes: Array, weights: Array) -> Graph:
     return Graph(edges, None, shares, shares * target / jnp.sqrt(jnp.sum(shares * target**2)))
 
 
-def squared_distances(metric: Metric, graph: Graph, z: Array, graded: bool) -> Array:
+def squared_distances(metric: Metric, graph: Graph, features: Any, graded: bool) -> Array:
     """Over the graph's pairs, in the shape of its target."""
-    features = metric.features(factorize(z), graded)
     if graph.edges is None:
         rows = jax.tree.map(lambda f: by_sample(f)[:, None], features)
         return metric.smooth(rows, jax.tree.map(lambda f: f[None], features), graded)
@@ -75,24 +74,23 @@ def squared_distances(metric: Metric, graph: Graph, z: Array, graded: bool) -> A
     return upper + upper.T
 
 
-def mean_distance(metric: Metric, graph: Graph, z: Array) -> Array:
+def mean_distance(metric: Metric, graph: Graph, features: Any) -> Array:
     """The weighted mean over the graph's pairs."""
     if graph.edges is None:
         shares = graph.weights[:, None] * graph.weights * jnp.asarray(graph.mask)
-        squared = squared_distances(metric, graph, z, False)
+        squared = squared_distances(metric, graph, features, False)
         # The root would magnify the rounding on the diagonal.
-        squared = jnp.where(jnp.eye(len(z), dtype=bool), 0, squared)
+        squared = jnp.where(jnp.eye(len(squared), dtype=bool), 0, squared)
     else:
         first, second, multiplicity = graph.edges
         shares = graph.weights
         if graph.mask is not None:
             shares = multiplicity * shares[first] * shares[second]
         # It is needed once, so the plainest kernel is the quickest, compilation included.
-        features = metric.features(factorize(z), False)
         squared = tiled(
             lambda pair, f: metric.smooth(take(f, pair[0]), take(f, pair[1]), False),
             (first, second),
-            tuning.batch_tile(4 * z[0].size),
+            tuning.batch_tile(4 * elements(features)),
             features,
         )
     return jnp.sum(shares * safe_sqrt(squared)) / shares.sum()
@@ -109,13 +107,18 @@ def alignment(graph: Graph, kernel: Array) -> Array:
 
 
 def image(x: Array, w: Array) -> Array:
-    """Every WᵀX, laid out as (m, N, n) so that each later use is one plain product."""
+    """Every WᵀX, laid out as (N, m, n) so that each later use is one plain product."""
     # Without the barrier the compiler transposes X, which is far larger than the product.
-    return jnp.moveaxis(lax.optimization_barrier(matmul(x, w)), -1, 0)
+    return lax.optimization_barrier(matmul(x, w)).mT
 
 
-def reduce(image: Array, w: Array) -> Array:
-    return symmetrize(jnp.moveaxis(matmul(image, w), 0, 1))
+def reduced_features(metric: Metric, image: Array, w: Array, graded: bool) -> Any:
+    """The metric's features of every WᵀXW, in tiles so that the steps between stay in the cache."""
+
+    def of_tile(image: Array, w: Array) -> Any:
+        return metric.features(factorize(matmul(image, w)), graded)
+
+    return tiled(of_tile, image, tuning.batch_tile(256), w)
 
 
 def make_objective(
@@ -124,7 +127,8 @@ def make_objective(
     """Minus the alignment, or the embedding cost. `flat` says that the retraction is W + H."""
 
     def cost(w: Array, product: Array) -> Array:
-        squared = squared_distances(metric, graph, reduce(product, w), graded)
+        features = reduced_features(metric, product, w, graded)
+        squared = squared_distances(metric, graph, features, graded)
         if embedding:
             return beta * jnp.sum(graph.target * squared)
         return -alignment(graph, jnp.exp(-beta * squared))

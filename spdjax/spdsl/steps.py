@@ -1,6 +1,7 @@
 """The compiled parts of an SPDSL fit."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -57,7 +58,7 @@ class Numbers(NamedTuple):
 class Problem(NamedTuple):
     x: Array  # whitened, except under the paper's preset
     graph: objective.Graph
-    beta: Array
+    beta: Any  # None until the first point has been found
     tol: Array
     frame: Frame
     scatter: Array | None
@@ -75,14 +76,14 @@ def _objective(settings: Settings, problem: Problem) -> riemannian.Objective:
     )
 
 
-@jax.jit
-def _class_scatter(whitened: Array, labels: Array, weights: Array) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def _class_scatter(slots: int | None, whitened: Array, labels: Array, weights: Array) -> Array:
     """Σ over the classes of share x (mean logarithm)²: large where the classes differ."""
-    classes = pairs.class_index(labels)
+    classes, slots = (pairs.class_index(labels), len(labels)) if slots is None else (labels, slots)
     tile = tuning.batch_tile(4 * whitened[0].size)
     logs = tiled(lambda x: logm(factorize(x, symmetric=True), False), whitened, tile)
-    shares = segment_sum(weights, classes, len(classes))
-    sums = segment_sum(logs, classes, len(classes), weights)
+    shares = segment_sum(weights, classes, slots)
+    sums = segment_sum(logs, classes, slots, weights)
     scaled = sums * jnp.where(shares > 0, jax.lax.rsqrt(shares), 0)[:, None, None]
     scaled = scaled.reshape(-1, logs.shape[-1])
     return matmul(scaled.T, scaled)
@@ -137,9 +138,17 @@ def _unwhitened(x: Array, data: Whitened) -> tuple[Array, Array]:
 
 
 def begin(
-    settings: Settings, weights: Array, x: Array, labels: Array, numbers: Numbers
+    settings: Settings,
+    classes: tuple | None,
+    weights: Array,
+    x: Array,
+    labels: Array,
+    numbers: Numbers,
 ) -> tuple[Problem, riemannian.State, Whitened]:
-    """The stages are compiled apart, so that other sizes, metrics and presets reuse most."""
+    """`labels` index the `classes`, if those are known.
+
+    The stages are compiled apart, so that other sizes, metrics and presets reuse most.
+    """
     metric, data = get_metric(settings.metric), whiten_stack(x, weights, numbers.shrinkage)
     scatter = unreduced = None
     if settings.paper:
@@ -147,7 +156,8 @@ def begin(
     else:
         # The identity that fills null directions is never seen, since W is zero there.
         work = original = data.x
-        scatter = _class_scatter(work, labels, data.weights)
+        slots = None if classes is None else 16 * math.ceil(len(classes) / 16)
+        scatter = _class_scatter(slots, work, labels, data.weights)
     if settings.paper or settings.pairs == "neighbors":
         unreduced = _all_pairs(metric, settings.paper, original)
     if settings.sample is not None:
@@ -155,7 +165,7 @@ def begin(
     else:
         distances = unreduced if settings.pairs == "neighbors" else None
         graph = _masked_graph(metric, settings.embedding, distances, labels, data.weights, numbers)
-    problem = Problem(work, graph, numbers.bandwidth, numbers.tol, data.frame, scatter)
+    problem = Problem(work, graph, None, numbers.tol, data.frame, scatter)
     beta, solver = _first_point(settings, problem, unreduced, data.weights, numbers)
     return problem._replace(beta=beta), solver, data
 
@@ -172,8 +182,8 @@ def _first_point(
     else:
         w = _leading_directions(problem.scatter - jnp.diag(~frame.kept))[:, : settings.dim]
         w *= frame.kept[:, None]
-        z = objective.reduce(objective.image(problem.x, w), w)
-        spread = objective.mean_distance(metric, problem.graph, z)
+        features = objective.reduced_features(metric, objective.image(problem.x, w), w, False)
+        spread = objective.mean_distance(metric, problem.graph, features)
     # Too few directions must end a traced fit as FAILED.
     beta = jnp.where(frame.kept.sum() >= settings.dim, (numbers.bandwidth * spread) ** -2, jnp.nan)
     progress = start_progress(numbers.max_iter, settings.capacity, w.dtype)

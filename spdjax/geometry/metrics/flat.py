@@ -13,7 +13,13 @@ from spdjax.linalg.functions import expm, logm
 from spdjax.linalg.products import einsum, vectorize
 
 
+def _from_differences(a: Array, b: Array) -> Array:
+    return jnp.sum((a - b) ** 2, -1)
+
+
 def _from_products(a: Array, b: Array, unroll: bool = False) -> tuple[Array, Array]:
+    if a.shape == b.shape:  # no vector is used twice, so products would save nothing
+        return _from_differences(a, b), jnp.zeros(a.shape[:-1], bool)
     # Centring keeps the norms, and so the cancellation, as small as the data's spread.
     center = lax.stop_gradient(jnp.nan_to_num(a.reshape(-1, a.shape[-1])[:8]).mean(0))
     a, b = a - center, b - center
@@ -33,7 +39,7 @@ def _flat_metric(
         name=name,
         features=lambda x, graded: vectorize(forward(x, graded)),
         fast=_from_products,
-        exact=lambda a, b: jnp.sum((a - b) ** 2, -1),
+        exact=_from_differences,
         smooth=lambda a, b, _: _from_products(a, b)[0],
         mean=mean,
         affine_invariant=False,
