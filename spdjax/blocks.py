@@ -120,7 +120,7 @@ def _visit(
     strips = min(4 * threads.CORES, work / 4e6) / (len(left) * len(right) / (1 + triangle))
     height = max(sides[0] // tuning.power_of_two(strips), plan.rows)
 
-    strip = _compiled_strip()
+    strip = tuning.host_jit(_strip)
 
     def run(task: tuple[int, int]) -> None:
         row, j = task
@@ -148,11 +148,6 @@ def _cut(features: Any, side: int) -> list[Any]:
             for s in starts
         ]
     )
-
-
-@functools.cache
-def _compiled_strip() -> Callable[..., Array]:
-    return jax.jit(_strip, static_argnums=0, compiler_options=tuning.wide_vectors())
 
 
 def _strip(plan: Plan, a: Any, b: Any, bounds: Array) -> Array:

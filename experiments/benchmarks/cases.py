@@ -210,9 +210,12 @@ def coding(folder: Path | None) -> Iterator[Case]:
             ]
             return "error {:.4f}, peer {:.4f}".format(*sizes)
 
-        ours = functools.partial(idlsc.encode, model)
         peer = functools.partial(peers.codes_with_scipy, model.atoms, model.locality)
-        yield _function(f"iDLSC encode, {atoms} atoms", 3, ours, peer, x, compare=errors)
+        for refine, suffix in ((True, ""), (False, ", refine=False")):
+            ours = functools.partial(idlsc.encode, model, refine=refine)
+            yield _function(
+                f"iDLSC encode, {atoms} atoms{suffix}", 3, ours, peer, x, compare=errors
+            )
 
 
 def descriptors(folder: Path | None) -> Iterator[Case]:

@@ -7,7 +7,6 @@ the result is NumPy for host data and a JAX array for JAX data.
 
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -108,7 +107,7 @@ class Call:
         its intermediate values an item, gets tiles to suit.
         """
         if not self.on_host:
-            return _map_in_tiles(kernel, *self.distribute((items, shared)))
+            return _jitted_map(kernel, *self.distribute((items, shared)))
         count = length(items)
         size = threads.chunk_size(count, cost, threads.item_bytes(items))
         if count > size and shared:
@@ -116,7 +115,7 @@ class Call:
 
         def chunk(rows: slice, size: int) -> Any:
             padded = jax.tree.map(lambda x: threads.pad_rows(x[rows], size), items)
-            return _map_in_tiles(kernel, padded, shared)
+            return tuning.host_jit(_map_in_tiles)(kernel, padded, shared)
 
         return threads.map_chunks(chunk, count, size)
 
@@ -227,11 +226,13 @@ def _is_on_one_cpu(x: Array) -> bool:
     return [device.platform for device in x.devices()] == ["cpu"] and tuning.on_cpu()
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _map_in_tiles(kernel: Callable[..., Any], items: Any, shared: tuple) -> Any:
     elements = threads.item_bytes(items) // 4 + 1
     tile = tuning.batch_tile(max(elements, getattr(kernel, "workspace", 0)) / 4)
     return tiled(kernel, items, tile, *shared)
+
+
+_jitted_map = jax.jit(_map_in_tiles, static_argnums=0)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,7 +11,7 @@ from spdjax.densities.histograms import smoothed
 from spdjax.geometry.pairwise import smallest
 from spdjax.idlsc.coding import SparseCodes
 from spdjax.linalg import tuning
-from spdjax.linalg.products import epsilon
+from spdjax.linalg.products import einsum, epsilon
 from spdjax.linalg.tiling import select, tiled
 
 _MAX_ROUNDS = 40
@@ -51,7 +51,7 @@ def _code_tile(
     def point_of(code: tuple[Array, Array]) -> _Point:
         indices, weights = code
         penalty = locality * jnp.sum(weights * jnp.take_along_axis(gaps, indices, 1), 1)
-        return _Point(jnp.sum(weights[:, :, None] * atoms[indices], 1), penalty)
+        return _Point(einsum("bk,bkd->bd", weights, atoms[indices]), penalty)
 
     def refine(state: tuple) -> tuple:
         rounds, code, here, best, lowest, running = state

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from spdjax.linalg.products import epsilon, gram, matmul
+from spdjax.linalg.products import epsilon, matmul
 from spdjax.optim import simplex
 
 #: The shares of a Newton step that a line search compares.
@@ -32,7 +32,7 @@ def solve_quadratic(
         lambda index: scale * (atoms[index] - origin),
         lambda combination: matmul(scale * combination + slope, atoms.T) + costs,
         appeal,
-        simplex.Support(*start, columns, gram(columns)),
+        simplex.support_of(*start, columns),
         running,
     )
     return found.indices, found.weights

@@ -14,7 +14,7 @@ from spdjax.idlsc import objective
 from spdjax.idlsc.objective import Moments
 from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored
-from spdjax.linalg.products import identity_like, matmul
+from spdjax.linalg.products import einsum, identity_like, matmul
 from spdjax.linalg.tiling import select, tiled
 from spdjax.optim import accelerated, simplex
 
@@ -47,26 +47,33 @@ class SparseCodes(NamedTuple):
 
 
 def sparse_codes(
-    x: Factored, table: Array, locality: Array, slots: int
+    x: Factored, table: Array, locality: Array, slots: int, refine: bool = True
 ) -> tuple[SparseCodes, Array]:
     """Exactly sparse codes and their costs.
 
     With S the atoms as seen from X, the reconstruction is X exactly when Σ w (S - S⁻¹) = 0, and
     near there a quarter of that sum's squared norm is the error. An active-set method minimises
-    this convex surrogate. Later rounds tilt it to the true gradient, as in Gauss-Newton.
+    this convex surrogate. With `refine`, later rounds tilt it to the true gradient, as in
+    Gauss-Newton.
     """
     n = x.lower.shape[-1]
     workspace = slots * n * n + len(table) + slots**2
     tile = min(max(tuning.batch_tile(2 * workspace), 4), 256 if tuning.on_cpu() else 2**16)
-    return tiled(functools.partial(_code_tile, slots=slots), x, tile, table, locality)
+    return tiled(
+        functools.partial(_code_tile, slots=slots, refine=refine), x, tile, table, locality
+    )
 
 
-def _code_tile(x: Factored, table: Array, locality: Array, slots: int) -> tuple[SparseCodes, Array]:
+def _code_tile(
+    x: Factored, table: Array, locality: Array, slots: int, refine: bool
+) -> tuple[SparseCodes, Array]:
     count, n = x.lower.shape[:2]
     quarter = jnp.broadcast_to(identity_like(x.lower) / 4, x.lower.shape)
 
+    transposed = lax.optimization_barrier(table.T)
+
     def over_atoms(slopes: Moments) -> Array:
-        return matmul(objective.as_weights_on_table(x, slopes), table.T)
+        return matmul(objective.as_weights_on_table(x, slopes), transposed)
 
     def column(index: Array) -> Array:
         seen = objective.seen_from(x, table[index])
@@ -79,7 +86,7 @@ def _code_tile(x: Factored, table: Array, locality: Array, slots: int) -> tuple[
     closest, index = smallest(divergences, 1)
     appeal = lax.rsqrt((jnp.abs(divergences) + jnp.abs(closest) + 1e-6) * (1 + divergences / n))
 
-    def refine(state: tuple, _: None) -> tuple[tuple, None]:
+    def one_round(state: tuple, _: None = None) -> tuple[tuple, None]:
         support, tilt, best, lowest, improving = state
 
         def gradient(combination: Array) -> Array:
@@ -87,7 +94,7 @@ def _code_tile(x: Factored, table: Array, locality: Array, slots: int) -> tuple[
             return over_atoms(Moments(tilt.mean + slope, tilt.mean_inverse - slope))
 
         support = simplex.active_set(column, gradient, appeal, support, improving)
-        rows = jnp.sum(support.weights[:, :, None] * table[support.indices], 1)
+        rows = einsum("bk,bkd->bd", support.weights, table[support.indices])
         cost, pull = jax.vjp(
             lambda seen: objective.error(seen) + locality * objective.bound(seen),
             objective.seen_from(x, rows),
@@ -103,7 +110,10 @@ def _code_tile(x: Factored, table: Array, locality: Array, slots: int) -> tuple[
     tilt = Moments(locality * quarter, locality * quarter)
     best = SparseCodes(support.indices, support.weights)
     state = support, tilt, best, jnp.full(count, jnp.inf, table.dtype), jnp.ones(count, bool)
-    _, _, best, lowest, _ = lax.scan(refine, state, length=_ROUNDS)[0]
+    if not refine:  # the codes do not depend on their costs, which are then computed only if used
+        support, _, _, cost, _ = one_round(state)[0]
+        return SparseCodes(support.indices, support.weights), cost
+    _, _, best, lowest, _ = lax.scan(one_round, state, length=_ROUNDS)[0]
     return best, lowest
 
 

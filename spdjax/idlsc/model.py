@@ -43,11 +43,15 @@ class Model:
     classifier: Any = None
 
 
-def encode(model: Model, x: Any, *, sparse: bool = False, mesh: Mesh | None = None) -> Any:
+def encode(
+    model: Model, x: Any, *, sparse: bool = False, refine: bool = True, mesh: Mesh | None = None
+) -> Any:
     """Codes (N, r) for matrices (N, n, n): non-negative rows that sum to 1.
 
     Each code depends on its own matrix alone. With `sparse` they come as `SparseCodes`, which take
-    little memory. With a `mesh`, the matrices are split over its devices. It is not differentiable.
+    little memory. `refine=False` stops the default coder at the optimum of its convex surrogate,
+    which is quicker and a little less accurate. With a `mesh`, the matrices are split over its
+    devices. It is not differentiable.
     """
     count, n = _shape(model)
     if sparse and model.max_nonzeros is None:
@@ -62,8 +66,8 @@ def encode(model: Model, x: Any, *, sparse: bool = False, mesh: Mesh | None = No
             )
         shared = call.distribute((model.frame, model.atoms, model.locality))
         shared = shared[0], _table(*shared[:2]), shared[2]
-        cost = 300 + 200 * count / n
-        coder = _Coder(model.max_nonzeros)
+        cost = 300 + 10 * count / n
+        coder = _Coder(model.max_nonzeros, bool(refine))
         codes = call.map_spd(coder, x, *shared, name="x", frame=model.frame, cost=cost)
         keep = sparse or model.max_nonzeros is None
         return call.result(codes if keep else codes.to_dense(count))
@@ -99,12 +103,13 @@ def _table(frame: Frame, atoms: Array) -> Array:
 @dataclasses.dataclass(frozen=True)
 class _Coder:
     slots: int | None
+    refine: bool
 
     def __call__(self, x: Factored, frame: Frame, table: Array, locality: Array) -> Any:
         x = factorize(frame.whiten(x.matrix))
         if self.slots is None:
             return coding.descended_codes(x, table, locality)
-        return coding.sparse_codes(x, table, locality, self.slots)[0]
+        return coding.sparse_codes(x, table, locality, self.slots, self.refine)[0]
 
 
 def _decode(kernel: Any, model: Model, codes: Any) -> Any:

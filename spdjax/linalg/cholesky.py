@@ -77,8 +77,11 @@ def _eliminate(x: Array) -> tuple[Array, Array]:
     return from_lanes(upper).mT, from_lanes(whitener)
 
 
-def unrolled_pivots(a: Array) -> list[Array]:
-    """The squared Cholesky diagonal of batch-last matrices, left-looking to save writes."""
+def unrolled_columns(a: Array) -> list[tuple[Array, Array]]:
+    """Each column that elimination leaves, from its pivot down, and the pivot's reciprocal.
+
+    `a` is batch last. The elimination is left-looking, to save writes.
+    """
     columns: list[tuple[Array, Array]] = []
     for k in range(len(a)):
         column = a[k, k:]
@@ -86,4 +89,21 @@ def unrolled_pivots(a: Array) -> list[Array]:
             column -= earlier[k - j :] * (earlier[k - j] * reciprocal)
         column = lax.optimization_barrier(column)
         columns.append((column, lax.optimization_barrier(1 / column[0])))
-    return [column[0] for column, _ in columns]
+    return columns
+
+
+def solve_in_lanes(a: Array, b: Array) -> Array:
+    """`a⁻¹ b` for batch-last SPD matrices (n, n, B) and right-hand sides (n, k, B)."""
+    n = len(a)
+    if not tuning.unroll_solve(n, a.shape[-1]):
+        whitener = factorize(from_lanes(a), symmetric=True).whitener
+        return to_lanes(matmul(whitener.mT, matmul(whitener, from_lanes(b))))
+    columns, scaled = unrolled_columns(a), []
+    for k, (_, reciprocal) in enumerate(columns):
+        known = sum(columns[j][0][k - j] * y for j, y in enumerate(scaled))
+        scaled.append(lax.optimization_barrier((b[k] - known) * reciprocal))
+    solution: list[Array] = []
+    for (column, reciprocal), y in zip(columns[::-1], scaled[::-1], strict=True):
+        known = sum(column[1 + i] * x for i, x in enumerate(solution))
+        solution.insert(0, lax.optimization_barrier(y - known * reciprocal))
+    return jnp.stack(solution)

@@ -28,8 +28,10 @@ def symmetrize(x: Array) -> Array:
 
 
 def congruence(a: Array, x: Array) -> Array:
-    """`a x aᵀ` for symmetric `x`, ordered so that one `a` against a stack is two plain products."""
-    return matmul(matmul(x, a.mT).mT, a.mT)
+    """`a x aᵀ` for symmetric `x`."""
+    if a.ndim > 2:  # a batched product of two transposes is ten times slower
+        return matmul(a, matmul(x, a.mT))
+    return matmul(matmul(x, a.mT).mT, a.mT)  # against a stack, these are two plain products
 
 
 def gram(a: Array) -> Array:

@@ -1,5 +1,9 @@
 """Every size threshold and tile size, by platform. They change speed, never results."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import jax
 
 # Older CPU compilers drop optimization barriers and then recompute unrolled steps many times.
@@ -30,6 +34,10 @@ def batch_tile(elements: float) -> int:
 
 def lanes_for_cholesky(n: int, batch: int) -> bool:
     return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 10) and batch >= _MIN_LANES
+
+
+def unroll_solve(n: int, batch: int) -> bool:
+    return on_cpu() and _KEEPS_BARRIERS and n <= 24 and batch >= 16
 
 
 def lanes_for_eigh(n: int, batch: int) -> bool:
@@ -63,17 +71,19 @@ def problems_together(fitting_in_memory: float) -> int:
     return 1 if on_cpu() else power_of_two(fitting_in_memory)
 
 
-def wide_vectors() -> dict[str, int]:
-    """Compiler options that use all of AVX-512, a quarter faster for batch-last kernels.
+@functools.cache
+def host_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, whose first argument is static, compiled to use all of AVX-512.
 
+    That is up to a quarter faster for batch-last kernels, but cannot be asked for inside a trace.
     XLA renames its options between releases, so this one is tried first.
     """
-    options = {"xla_cpu_prefer_vector_width": 512}
+    options = {"xla_cpu_prefer_vector_width": 512} if on_cpu() else {}
     try:
         jax.jit(lambda: (), compiler_options=options).lower().compile()
     except jax.errors.JaxRuntimeError:
-        return {}
-    return options if on_cpu() else {}
+        options = {}
+    return jax.jit(function, static_argnums=0, compiler_options=options)
 
 
 def sums_as_product(groups: int, items: int) -> bool:

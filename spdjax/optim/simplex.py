@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from spdjax.geometry.pairwise import smallest
-from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.products import diagonal, epsilon, identity_like
-from spdjax.linalg.tiling import select
+from spdjax.linalg.cholesky import solve_in_lanes
+from spdjax.linalg.products import einsum, epsilon, gram
+from spdjax.linalg.tiling import lane_sum, select, to_lanes
 
 
 def project_simplex(x: Array) -> Array:
@@ -33,33 +33,35 @@ class Support(NamedTuple):
     indices: Array  # (B, K)
     weights: Array  # (B, K), zero in free slots
     columns: Array  # (B, K, d)
-    gram: Array  # (B, K, K)
+    gram: Array  # (K, K, B)
 
     def combination(self) -> Array:
-        return jnp.sum(self.weights[:, :, None] * self.columns, 1)
+        return einsum("bk,bkd->bd", self.weights, self.columns)
+
+
+def support_of(indices: Array, weights: Array, columns: Array) -> Support:
+    return Support(indices, weights, columns, to_lanes(gram(columns)))
 
 
 def vertex(column: Callable[[Array], Array], index: Array, slots: int) -> Support:
     """All the weight on one column."""
     entries = column(index)
-    shape = len(index), slots
-    zeros = jnp.zeros(shape, entries.dtype)
-    empty = Support(
-        jnp.zeros(shape, jnp.int32),
-        zeros,
-        zeros[..., None] * entries[:, None],
-        zeros[..., None] * zeros[:, None],
-    )
-    first = jnp.broadcast_to(jnp.arange(slots) == 0, shape)
-    return _insert(empty, first, index, entries)._replace(weights=first.astype(entries.dtype))
+    first = jnp.broadcast_to(jnp.arange(slots) == 0, (len(index), slots))
+    weights = first.astype(entries.dtype)
+    return support_of(first * index[:, None], weights, weights[..., None] * entries[:, None])
 
 
 def _insert(support: Support, slot: Array, index: Array, entries: Array) -> Support:
-    columns = jnp.where(slot[:, :, None], entries[:, None], support.columns)
-    products = jnp.sum(columns * entries[:, None], -1)
-    gram = jnp.where(slot[:, None], products[:, :, None], support.gram)
-    gram = jnp.where(slot[:, :, None], products[:, None], gram)
-    return Support(jnp.where(slot, index[:, None], support.indices), support.weights, columns, gram)
+    """A `slot` past the last inserts nothing."""
+    columns = support.columns.at[jnp.arange(len(slot)), slot].set(
+        entries, mode="drop", unique_indices=True
+    )
+    products = lax.optimization_barrier(jnp.sum(columns * entries[:, None], -1).T)
+    chosen = jnp.arange(len(products))[:, None] == slot
+    overlaps = jnp.where(chosen, products[:, None], support.gram)
+    overlaps = jnp.where(chosen[:, None], products, overlaps)
+    indices = jnp.where(chosen.T, index[:, None], support.indices)
+    return Support(indices, support.weights, columns, overlaps)
 
 
 def active_set(
@@ -94,10 +96,9 @@ def active_set(
         known = jnp.any(active & (support.indices == index), 1)
         enters = on_optimal_face & (promise[:, 0] < -(eps**0.7)) & ~known & ~active.all(1)
         running &= enters | ~on_optimal_face
-        slot = (enters & running)[:, None] & (
-            slots == jnp.where(active, len(slots), slots).min(1, keepdims=True)
-        )
-        support = _insert(support, slot, index[:, 0], column(index[:, 0]))
+        vacant = jnp.where(active | ~(enters & running)[:, None], len(slots), slots).min(1)
+        support = _insert(support, vacant, index[:, 0], column(index[:, 0]))
+        slot = slots == vacant[:, None]
         slopes = jnp.where(slot, jnp.take_along_axis(scores, index, 1), slot_scores) - level
         move = _newton_step(support, active | slot, slopes)
         room = jnp.where(move < 0, weights / -move, jnp.inf)
@@ -116,14 +117,17 @@ def active_set(
 
 def _newton_step(support: Support, free: Array, slopes: Array) -> Array:
     """The step to the minimum over the free slots that keeps the weights' sum."""
-    eps, identity = epsilon(slopes), identity_like(support.gram)
+    count = len(support.gram)
+    eps, identity = epsilon(slopes), jnp.eye(count, dtype=slopes.dtype)[..., None]
+    free, slopes = lax.optimization_barrier(
+        (free.T.astype(slopes.dtype), jnp.where(free, slopes, 0).T)
+    )
     # A constant added to every entry changes nothing on the simplex, and makes the matrix definite
     # for affinely independent columns. The ridge covers the rest.
-    constant = jnp.sum(support.weights * diagonal(support.gram), 1)[:, None, None] + eps
+    norms = support.gram.reshape(count * count, -1)[:: count + 1]
+    constant = lax.optimization_barrier(lane_sum(support.weights.T * norms) + eps)
     hessian = (support.gram + constant) * (1 + max(1e-12, 20 * eps) * identity)
-    hessian = jnp.where(free[:, :, None] & free[:, None], hessian, identity)
-    whitener = factorize(hessian, symmetric=True).whitener
-    ones = jnp.sum(whitener * free[:, None], 2)
-    pull = jnp.sum(whitener * jnp.where(free, slopes, 0)[:, None], 2)
-    multiplier = jnp.sum(ones * pull, 1, keepdims=True) / jnp.sum(ones * ones, 1, keepdims=True)
-    return jnp.where(free, jnp.sum(whitener * (multiplier * ones - pull)[:, :, None], 1), 0)
+    hessian = jnp.where(free[:, None] * free > 0, hessian, identity)
+    ones, pull = jnp.unstack(solve_in_lanes(hessian, jnp.stack([free, slopes], 1)), axis=1)
+    multiplier = lax.optimization_barrier(lane_sum(pull) / lane_sum(ones))
+    return (multiplier * ones - pull).T

@@ -11,7 +11,7 @@ from jax import Array, lax
 from spdjax.geometry.means import Spectral, newton_means
 from spdjax.geometry.metric import Metric, cancels
 from spdjax.geometry.metrics.aim import log_eigenvalues
-from spdjax.linalg.cholesky import Factored, factorize, unrolled_pivots
+from spdjax.linalg.cholesky import Factored, factorize, unrolled_columns
 from spdjax.linalg.products import diagonal, inner
 from spdjax.linalg.tiling import to_lanes
 
@@ -44,7 +44,7 @@ def _fast(a: _Features, b: _Features, unroll: bool) -> tuple[Array, Array]:
         middle = to_lanes(0.5 * a.matrix) + to_lanes(0.5 * b.matrix)
         scales = (to_lanes(a.reciprocal_roots) * to_lanes(b.reciprocal_roots))[0]
         middle, scales = lax.optimization_barrier((middle.reshape(n, n, -1), scales.reshape(n, -1)))
-        product = math.prod(p * scales[k] for k, p in enumerate(unrolled_pivots(middle)))
+        product = math.prod(c[0] * scales[k] for k, (c, _) in enumerate(unrolled_columns(middle)))
         values = jnp.log(product).reshape(jnp.broadcast_shapes(a.logdet.shape, b.logdet.shape))
     else:
         roots = diagonal(factorize(0.5 * a.matrix + 0.5 * b.matrix, symmetric=True).lower)
