@@ -18,7 +18,9 @@ _FIXED_METHODS = [*METRICS, *(f"default_{metric}" for metric in METRICS), "paper
 SPDSL = runner.Experiment("spdsl_fixed", FIXED_SETS, {m: METHODS[m] for m in _FIXED_METHODS})
 IDLSC = idlsc_tables.EXPERIMENT._replace(
     sets={name: idlsc_tables.EXPERIMENT.sets[name] for name in ("brodatz16", "brodatz111")},
-    methods={name: idlsc_tables.METHODS[name] for name in ("default", "start", "tangent")},
+    methods={
+        name: idlsc_tables.METHODS[name] for name in ("default", "code_svc", "start", "tangent")
+    },
 )
 PARSER = runner.make_parser(__doc__, SPDSL, IDLSC)
 _DRAWS = 5
@@ -31,6 +33,7 @@ _TARGETS: list[tuple[str, str, str, str, float | str]] = [
     ("fpha", "default_lem", "accuracy", "≥", 80),
     ("msr", "default_lem", "accuracy", "≥", 78),
     *((s, f"default_{m}", "accuracy", ">", m) for s in ("bci", "fpha") for m in ("aim", "stein")),
+    ("brodatz16", "code_svc", "accuracy", "≥", 96),
     ("brodatz16", "default", "codes_accuracy", "≥", 96),
     ("brodatz16", "default", "sparsity", "≥", 93),
     ("brodatz16", "default", "nonzeros", "≤", 16),
@@ -41,6 +44,7 @@ _TARGETS: list[tuple[str, str, str, str, float | str]] = [
     ("brodatz111", "default", "codes_accuracy", "≥", 83),
     ("brodatz111", "default", "untuned_accuracy", "≥", 83),
     ("brodatz111", "default", "accuracy", ">", "tangent"),
+    ("brodatz111", "code_svc", "accuracy", ">", "tangent"),
 ]
 _FIELDS = {
     "codes_accuracy": "accuracy, codes alone",

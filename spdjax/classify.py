@@ -12,6 +12,7 @@ from spdjax.distances import nearest_neighbors, pairwise_distance
 from spdjax.records import record, static
 from spdjax.remedies import project_to_range
 
+FEATURES = ("both", "embed", "sqrt")
 #: The most kernel values or votes that an SVM holds at a time.
 _BLOCK_ELEMENTS = 2**22
 
@@ -74,6 +75,18 @@ class NearestMean:
         return odds / odds.sum(1, keepdims=True)
 
 
+@record("balance")
+class Balance:
+    """A linear map of vectors that damps the `directions` (k, d) in which the classes vary, and
+    then multiplies by `scale`."""
+
+    directions: Any
+    scale: Any
+
+    def apply(self, vectors: np.ndarray) -> np.ndarray:
+        return self.scale * (vectors - vectors @ self.directions.T @ self.directions)
+
+
 @record("svm")
 class SupportVectors:
     """A one-against-one SVM with a Gaussian kernel, in LIBSVM's layout.
@@ -85,6 +98,7 @@ class SupportVectors:
         intercepts: One for each pair of classes i < j. A positive decision is a vote for i.
         gamma: The kernel is exp(-gamma d²).
         features: What the vectors are: see `code_features`.
+        balance: For "both", and otherwise None.
     """
 
     vectors: Any
@@ -94,6 +108,7 @@ class SupportVectors:
     gamma: Any
     features: str = static()
     classes: tuple = static()
+    balance: Balance | None = None
 
     def scores(self, vectors: np.ndarray) -> np.ndarray:
         """The pairs that each class wins, (N, classes), with ties broken by the margins.
@@ -130,7 +145,7 @@ def scores(model: Any, x: Any) -> np.ndarray:
     if isinstance(model, spdsl.Model):
         x = spdsl.transform(model, x)
     elif isinstance(classifier, SupportVectors):
-        x = code_features(model, x, classifier.features)
+        x = joined(code_features(model, x, classifier.features), classifier.balance)
     return classifier.scores(x)
 
 
@@ -145,18 +160,30 @@ def classifier_of(model: Any) -> NeighborVote | NearestMean | SupportVectors:
     return model.classifier
 
 
-def code_features(model: Any, x: Any, features: str) -> np.ndarray:
-    """The codes of samples as vectors for a classifier.
+def code_features(model: Any, x: Any, features: str) -> list[np.ndarray]:
+    """The codes of samples as one or two sets of vectors for a classifier.
 
     "sqrt" gives their square roots. "embed" gives `idlsc.embed` or, for histograms, the square
-    roots of the reconstructions, whose distances are Hellinger's.
+    roots of the reconstructions, whose distances are Hellinger's. "both" gives that, then "sqrt".
     """
-    if boundary.check_choice(features, "features", ("embed", "sqrt")) == "sqrt":
-        return np.sqrt(np.asarray(encode(model, x)))
     codes = encode(model, x, sparse=model.max_nonzeros is not None)
-    if isinstance(model, densities.Model):
-        return np.sqrt(np.asarray(densities.reconstruct(model, codes)))
-    return np.asarray(idlsc.embed(model, codes))
+    parts = []
+    if features != "sqrt":
+        histograms = isinstance(model, densities.Model)
+        parts.append(
+            np.sqrt(densities.reconstruct(model, codes))
+            if histograms
+            else idlsc.embed(model, codes)
+        )
+    if features != "embed":
+        dense = codes if model.max_nonzeros is None else codes.to_dense(len(model.atoms))
+        parts.append(np.sqrt(dense))
+    return [np.asarray(part, np.float64) for part in parts]
+
+
+def joined(parts: list[np.ndarray], balance: Balance | None) -> np.ndarray:
+    """The parts side by side, the first through the `balance` if there is one."""
+    return np.hstack([parts[0] if balance is None else balance.apply(parts[0]), *parts[1:]])
 
 
 def encode(model: Any, x: Any, *, sparse: bool = False) -> Any:

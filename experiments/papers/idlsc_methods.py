@@ -13,7 +13,8 @@ from experiments.papers import svm
 from experiments.papers.spdsl_methods import tangent_vectors
 from experiments.papers.storage import Result, cpu_timed
 from experiments.papers.trial import Method, Settings, Trial
-from spdjax import baselines, idlsc
+from spdjax import baselines, estimators, idlsc
+from spdjax.estimators.svm import fit_balance, fit_svm
 
 
 class Coder(NamedTuple):
@@ -129,6 +130,22 @@ def _tangent_svm(trial: Trial, start: Settings, grid: dict) -> Result:
     return {"accuracy": accuracy, "seconds": seconds, "chosen": chosen}
 
 
+def _code_svc(trial: Trial, start: Settings, grid: dict) -> Result:
+    coder = estimators.IDLSC(trial.size, random_state=trial.seed, progress=False)
+    classifier = estimators.CodeSVC(coder, **start)
+    x, labels = trial.x[trial.train], trial.labels[trial.train]
+    predicted = classifier.fit(x, labels).predict(trial.x[trial.test])
+    return {"accuracy": trial.accuracy(predicted)}
+
+
+def _whitened_tangent_svm(trial: Trial, start: Settings, grid: dict) -> Result:
+    vectors, weights = tangent_vectors(trial).astype(float), np.ones(len(trial.train))
+    classes, codes = np.unique(trial.labels[trial.train], return_inverse=True)
+    vectors = fit_balance(vectors[trial.train], codes, weights).apply(vectors)
+    classifier = fit_svm(vectors[trial.train], codes, weights, **start)
+    return {"accuracy": trial.accuracy(classes[classifier.predict(vectors[trial.test])])}
+
+
 def _ours(title: str, **settings: Any) -> Method:
     return Method(title, functools.partial(_classify_codes, _idlsc), settings, {})
 
@@ -140,6 +157,7 @@ def _theirs(title: str, kind: Any) -> Method:
 
 METHODS = {
     "default": _ours("iDLSC, default"),
+    "code_svc": Method("iDLSC, default `CodeSVC`", _code_svc, svm.START, {}),
     "start": _ours("iDLSC, k-means atoms", max_iter=0),
     "paper": _ours("iDLSC, paper", preset="paper"),
     "riem_sc": _theirs("Riem-SC", baselines.RiemSC),
@@ -147,4 +165,5 @@ METHODS = {
     "kstein_sc": _theirs("kStein-SC", baselines.KSteinSC),
     "le_dlsc": _theirs("LE-DLSC", baselines.LEDLSC),
     "tangent": Method("Tangent + SVM", _tangent_svm, {}, {}),
+    "whitened": Method("Whitened tangent + SVM", _whitened_tangent_svm, svm.START, {}),
 }

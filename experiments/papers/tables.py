@@ -63,7 +63,7 @@ def first(runs: list[Result], field: str = "accuracy") -> str:
 
 def seconds(runs: list[Result]) -> str:
     # The lower median leaves out the first split's compilation wherever there is a second.
-    value = statistics.median_low(r["seconds"] for r in runs) if runs else None
+    value = statistics.median_low(r["seconds"] for r in runs) if number(runs, "seconds") else None
     return "" if value is None else f"{value:.0f}" if value >= 10 else f"{value:.2g}"
 
 

@@ -13,7 +13,7 @@ from spdjax.cli import files, methods, report
 from spdjax.cli.options import UsageError
 from spdjax.estimators import CodeSVC, TangentSpace
 from spdjax.estimators.base import check_definite, training_set
-from spdjax.estimators.svm import fit_svm
+from spdjax.estimators.svm import fit_balance, fit_svm
 
 _Rows = np.ndarray
 
@@ -84,7 +84,10 @@ def _baseline(flags: FlagValues, x: np.ndarray, codes: np.ndarray) -> Callable[[
         else:
             vectors = TangentSpace("jeffreys").fit(x[train]).transform(x)
         present, index = np.unique(codes[train], return_inverse=True)
-        svm = fit_svm(vectors[train], index, np.ones(len(train)), classifier.nu, classifier.gamma)
+        weights = np.ones(len(train))
+        if classifier.features == "both":
+            vectors = fit_balance(vectors[train], index, weights).apply(vectors)
+        svm = fit_svm(vectors[train], index, weights, classifier.nu, classifier.gamma)
         return present[svm.predict(vectors[test])]
 
     return predict

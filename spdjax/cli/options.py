@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
+from spdjax.classify import FEATURES
+
 HELP = ("--help", "-h", "--helpfull", "--helpshort")
 
 
@@ -68,7 +70,11 @@ _DICTIONARIES = (
     Flag("max_nonzeros", int, "The most atoms in a code. Default 16."),
     Flag("nu", float, "The SVM's nu, lowered if the class sizes need it. Default 0.2."),
     Flag("gamma", float, "The SVM kernel's sharpness, over the features' variance. Default 1."),
-    Flag("features", ("embed", "sqrt"), "Classify reconstructions (the default) or codes' roots."),
+    Flag(
+        "features",
+        FEATURES,
+        "Classify the reconstructions, the codes' roots or both (the default).",
+    ),
 )
 _IDLSC = (Flag("batch_size", int, "Samples drawn for each iteration. Default 4096."),)
 _DENSITIES = (Flag("smoothing", float, "The uniform share mixed into histograms. Default 0.01."),)

@@ -9,7 +9,7 @@ from sklearn.svm import NuSVC
 from sklearn.utils import Tags, get_tags
 
 from spdjax import boundary
-from spdjax.classify import SupportVectors, code_features
+from spdjax.classify import FEATURES, Balance, SupportVectors, code_features, joined
 from spdjax.estimators.base import ScoringClassifier, as_weights
 from spdjax.estimators.coding import IDLSC, Coder
 
@@ -22,8 +22,8 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
         nu: At most this share of the samples lie inside the margin. It is lowered to what the
             most unequal pair of classes allows.
         gamma: The kernel is exp(-gamma d² / v), where v is the features' total variance.
-        features: "embed", which knows the atoms' geometry, or "sqrt" for the square roots of the
-            codes. See `classify.code_features`.
+        features: "embed", which knows the atoms' geometry, "sqrt" for the square roots of the
+            codes, or "both", with the first whitened within the classes. See `classify.code_features`.
 
     Attributes:
         model_: The coder's model with the SVM as its `classifier`, which `spdjax.save` stores.
@@ -32,7 +32,7 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
     """
 
     def __init__(
-        self, coder: Any = None, *, nu: float = 0.2, gamma: float = 1.0, features: str = "embed"
+        self, coder: Any = None, *, nu: float = 0.2, gamma: float = 1.0, features: str = "both"
     ):
         self.coder = coder
         self.nu = nu
@@ -43,7 +43,7 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
         """Fit the dictionary, which does not see the labels, and then the SVM."""
         nu = boundary.check_number(self.nu, "nu", 0, 1, above=True)
         gamma = boundary.check_number(self.gamma, "gamma", 0, above=True)
-        boundary.check_choice(self.features, "features", ("embed", "sqrt"))
+        boundary.check_choice(self.features, "features", FEATURES)
         coder = clone(self._coder())
         x = coder._samples(X)
         weights = as_weights(sample_weight, len(x))
@@ -51,8 +51,10 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
         model = coder.fit(x, sample_weight=weights).model_
         if not weights.all():
             x, codes, weights = (array[weights > 0] for array in (x, codes, weights))
-        vectors = code_features(model, x, self.features).astype(np.float64)
-        svm = fit_svm(vectors, codes, weights, nu, gamma)
+        parts, balance = code_features(model, x, self.features), None
+        if self.features == "both":
+            balance = fit_balance(parts[0], codes, weights, _variance(parts[1], weights))
+        svm = fit_svm(joined(parts, balance), codes, weights, nu, gamma)
         # scikit-learn turns LIBSVM's signs round when there are two classes.
         sign = -1 if len(svm.classes_) == 2 else 1
         classifier = SupportVectors(
@@ -63,6 +65,7 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
             gamma=np.float64(svm.gamma),
             features=self.features,
             classes=classes or (),
+            balance=balance,
         )
         self.model_ = dataclasses.replace(model, classifier=classifier)
         self.coder_, self.nu_ = coder, svm.nu
@@ -92,8 +95,28 @@ def fit_svm(
     sizes = np.bincount(codes, weights)
     # At the limit itself a class has no free support vector, and the intercept is infinite.
     nu = min(nu, 0.9 * 2 * sizes.min() / (sizes.min() + sizes.max()))
-    centered = vectors - np.average(vectors, 0, weights)
-    variance = np.average((centered**2).sum(1), weights=weights)
     if not np.ptp(vectors, axis=0).any():
         raise ValueError("Every sample has the same code, so there is nothing to classify by.")
-    return NuSVC(nu=nu, gamma=gamma / variance).fit(vectors, codes, weights)
+    return NuSVC(nu=nu, gamma=gamma / _variance(vectors, weights)).fit(vectors, codes, weights)
+
+
+def fit_balance(
+    vectors: np.ndarray, codes: np.ndarray, weights: np.ndarray, variance: float = 1.0
+) -> Balance:
+    """Whiten the vectors within their classes, and give them this total `variance`.
+
+    The covariance is shrunk as if each dimension added one sample that favours no direction.
+    """
+    members = (codes == np.unique(codes)[:, None]) * weights
+    means = members @ vectors / members.sum(1, keepdims=True)
+    residuals = (vectors - means[members.argmax(0)]) * np.sqrt(weights)[:, None]
+    _, spreads, directions = np.linalg.svd(residuals, full_matrices=False)
+    ratios = (len(vectors) - len(means)) * spreads**2 / (np.sum(spreads**2) or 1)
+    damping = Balance(directions * np.sqrt(1 - (1 + ratios) ** -0.5)[:, None], np.float64(1))
+    scale = np.sqrt(variance / (_variance(damping.apply(vectors), weights) or 1))
+    return Balance(damping.directions, scale)
+
+
+def _variance(vectors: np.ndarray, weights: np.ndarray) -> float:
+    centered = vectors - np.average(vectors, 0, weights)
+    return np.average((centered**2).sum(1), weights=weights)

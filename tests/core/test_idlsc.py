@@ -100,6 +100,18 @@ def test_codes_are_sparse_optima_on_the_simplex(dictionary):
         assert np.array_equal(code > 0, best.x > 1e-9)
 
 
+def test_unrefined_codes_are_near_the_refined_ones(dictionary):
+    x = base_stack(1)[0]
+    costs = [
+        [
+            plain_cost(*pair, dictionary.atoms, dictionary.locality)
+            for pair in zip(x, c, strict=True)
+        ]
+        for c in (idlsc.encode(dictionary, x), idlsc.encode(dictionary, x, refine=False))
+    ]
+    assert np.all(np.divide(*costs) <= 1 + 1e-12) and 0.98 < np.mean(np.divide(*costs)) < 1
+
+
 def test_each_code_depends_on_its_own_matrix_alone(dictionary, x, rng):
     codes, order = idlsc.encode(dictionary, x), rng.permutation(20)
     assert np.array_equal(idlsc.encode(dictionary, x), codes)

@@ -69,6 +69,21 @@ def test_the_saved_svm_decides_as_nusvc_does(labels, features, tmp_path):
     np.testing.assert_array_equal(predicted, peer.predict(test))
 
 
+def test_the_default_svm_whitens_the_embedding_within_the_classes(tmp_path):
+    ours = CodeSVC(IDLSC(4), nu=0.6).fit(X, Y)
+    codes = ours.coder_.transform(np.concatenate([X, NEW]))
+    embedded = idlsc.embed(ours.model_, codes)
+    within = sum(np.cov(embedded[:20][label == Y].T) for label in (0, 1))
+    shrunk = (20 - 2) * within / np.trace(within) + np.eye(len(within))
+    parts = embedded @ np.linalg.inv(np.linalg.cholesky(shrunk)).T, codes**0.5
+    vectors = np.hstack([part / part[:20].var(0).sum() ** 0.5 for part in parts])
+    peer = NuSVC(nu=0.6, gamma=1 / 2).fit(vectors[:20], Y)
+    assert_close(ours.decision_function(NEW), peer.decision_function(vectors[20:]), 1e-3)
+    spdjax.save(tmp_path / "model.npz", ours.model_)
+    scores = classify.scores(spdjax.load(tmp_path / "model.npz"), NEW)
+    np.testing.assert_array_equal(scores[:, 1], ours.decision_function(NEW))
+
+
 def test_nu_is_lowered_for_a_class_of_one():
     labels = np.append(Y[:-1], 7)
     fitted = CodeSVC(IDLSC(4), nu=0.9).fit(X, labels)
