@@ -23,7 +23,7 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
             most unequal pair of classes allows.
         gamma: The kernel is exp(-gamma d² / v), where v is the features' total variance.
         features: "embed", which knows the atoms' geometry, "sqrt" for the square roots of the
-            codes, or "both", with the first whitened within the classes. See `classify.code_features`.
+            codes, or "both", with the first whitened within the classes.
 
     Attributes:
         model_: The coder's model with the SVM as its `classifier`, which `spdjax.save` stores.
