@@ -20,15 +20,13 @@ from spdjax.linalg import tuning
 from spdjax.linalg.tiling import length, take, tiled
 
 
-def all_pairs(
-    metric: Metric, a: Any, b: Any | None, finish: Callable[[np.ndarray, np.ndarray], Any]
-) -> np.ndarray:
-    """As `pairwise.all_pairs`, with `finish(squared, out)` writing each part of the result."""
+def all_pairs(metric: Metric, a: Any, b: Any | None, root: bool) -> np.ndarray:
+    """As `pairwise.all_pairs` or, with `root`, the square roots of that."""
     result = np.empty((length(a), length(a if b is None else b)), jax.tree.leaves(a)[0].dtype)
 
     def store(rows: slice, columns: slice, values: np.ndarray) -> None:
         strip = result[rows, columns]
-        finish(values, strip)
+        strip[...] = values
         if b is None:
             width = 0
             if rows.start == columns.start:  # this strip begins on the diagonal
@@ -36,7 +34,7 @@ def all_pairs(
                 strip[:, :width] += strip[:, :width].T
             result[columns.start + width : columns.stop, rows] = strip[:, width:].T
 
-    _visit(metric, a, b, store)
+    _visit(metric, a, b, root, store)
     return result
 
 
@@ -57,7 +55,7 @@ def nearest(metric: Metric, a: Any, b: Any, count: int) -> tuple[np.ndarray, np.
             order = np.lexsort((indices, values))[:, :count]
             best[rows], where[rows] = (np.take_along_axis(x, order, 1) for x in (values, indices))
 
-    _visit(metric, a, b, merge)
+    _visit(metric, a, b, False, merge)
     return best, where
 
 
@@ -95,17 +93,22 @@ def _pair_cost(metric: Metric, size: int) -> float:
 
 
 def _visit(
-    metric: Metric, a: Any, b: Any | None, consume: Callable[[slice, slice, np.ndarray], None]
+    metric: Metric,
+    a: Any,
+    b: Any | None,
+    root: bool,
+    consume: Callable[[slice, slice, np.ndarray], None],
 ) -> None:
-    """Pass every strip of squared distances to `consume`. Without `b`, only the upper triangle."""
+    """Pass every strip of distances to `consume`. Without `b`, only the upper triangle."""
     triangle, shape = b is None, (length(a), length(a if b is None else b))
     size = pairwise.elements(a)
     pairs = shape[0] * shape[1] // (1 + triangle)
-    if tuning.on_cpu():
-        side = 256 if metric.is_product else min(tuning.power_of_two(2**17 / size), 256)
-        side = max(side, 4)
-    else:
+    if not tuning.on_cpu():
         side = min(tuning.power_of_two(2**26 / size), 4096)
+    elif metric.is_product:  # the products of long vectors are too dear to waste on padding
+        side = 256 if size < 128 else min(max(tuning.power_of_two(max(shape) / 4), 64), 256)
+    else:
+        side = min(max(tuning.power_of_two(2**17 / size), 4), 256)
     plan = pairwise.plan_tiles(metric, a, side, side, pairs)
     if plan.unroll:
         # One shape for every large job, unless it is too narrow to fill the tiles.
@@ -113,8 +116,9 @@ def _visit(
     else:
         sides = [min(side, 1 << (count - 1).bit_length()) for count in shape]
     plan = pairwise.plan_tiles(metric, a, sides[0], sides[1], pairs)
-    left = _cut(a, sides[0])
-    right = left if triangle else _cut(b, sides[1])
+    origin = None if metric.origin is None else metric.origin(a)
+    left = _cut(a, sides[0], origin)
+    right = left if triangle else _cut(b, sides[1], origin)
     # Strips are cut thin enough to give every core several, and thick enough to repay dispatch.
     work = pairs * _pair_cost(metric, size)
     strips = min(4 * threads.CORES, work / 4e6) / (len(left) * len(right) / (1 + triangle))
@@ -127,7 +131,7 @@ def _visit(
         i, offset = divmod(row, sides[0])
         diagonal = triangle and i == j
         stop = min(offset + height, shape[0] - i * sides[0]), min(sides[1], shape[1] - j * sides[1])
-        bounds = np.array([offset, *stop, diagonal], np.int32)
+        bounds = np.array([offset, *stop, diagonal, root], np.int32)
         values = np.asarray(strip(plan, left[i], right[j], bounds))
         first = offset if diagonal else 0
         columns = slice(j * sides[1] + first, j * sides[1] + stop[1])
@@ -140,27 +144,39 @@ def _visit(
     threads.run_tasks(run, list(tasks))
 
 
-def _cut(features: Any, side: int) -> list[Any]:
+def _cut(features: Any, side: int, origin: np.ndarray | None) -> list[Any]:
+    """Blocks of `side` samples on the device, measured from the `origin` if there is one."""
+
+    def block(start: int, x: np.ndarray) -> np.ndarray:
+        part, padded = x[start : start + side], threads.aligned_empty((side, *x.shape[1:]), x.dtype)
+        np.subtract(part, 0 if origin is None else origin, out=padded[: len(part)])
+        padded[len(part) :] = padded[0]
+        return padded
+
     starts = range(0, length(features), side)
-    return jax.device_put(
-        [
-            jax.tree.map(lambda x, s=s: threads.pad_rows(x[s : s + side], side), features)
-            for s in starts
-        ]
-    )
+    return jax.device_put([jax.tree.map(functools.partial(block, s), features) for s in starts])
 
 
 def _strip(plan: Plan, a: Any, b: Any, bounds: Array) -> Array:
-    """Rows `bounds[0]` to `bounds[1]` of a block, up to column `bounds[2]`."""
+    """Rows `bounds[0]` to `bounds[1]` of a block, up to column `bounds[2]`.
+
+    The last two bounds say whether to keep to the upper triangle, and whether to take roots.
+    """
     stop, triangle = bounds[1:3], bounds[3] > 0
+
+    def tile_at(corner: Array) -> Array:
+        tile = pairwise.grid_tile(plan, a, b, corner, stop, triangle)
+        return jnp.where(bounds[4] > 0, jnp.sqrt(tile), tile)
+
+    if (plan.rows, plan.columns) == (length(a), length(b)):
+        return tile_at(jnp.zeros(2, jnp.int32))
 
     def first_column(row: Array) -> Array:
         return jnp.where(triangle, (row + 1) // plan.columns * plan.columns, 0)
 
     def fill(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         row, column, values = state
-        tile = pairwise.grid_tile(plan, a, b, jnp.stack([row, column]), stop, triangle)
-        values = lax.dynamic_update_slice(values, tile, (row, column))
+        values = lax.dynamic_update_slice(values, tile_at(jnp.stack([row, column])), (row, column))
         wraps = column + plan.columns >= stop[1]
         row = jnp.where(wraps, row + plan.rows, row)
         return row, jnp.where(wraps, first_column(row), column + plan.columns), values

@@ -1,10 +1,12 @@
-"""Means, k-means and tangent coordinates."""
+"""Means and k-means."""
 
 import functools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -13,13 +15,15 @@ from spdjax.boundary import threads
 from spdjax.distances import common_unit
 from spdjax.geometry import kmeans as clustering
 from spdjax.geometry.kmeans import Clustering
-from spdjax.geometry.means import make_groups, without_padding
+from spdjax.geometry.means import ClosedForm, make_groups, without_padding
 from spdjax.geometry.metric import Means, Metric
 from spdjax.geometry.metrics import get_metric
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.products import symmetrize
+from spdjax.linalg.products import einsum, identity_like, symmetrize
 from spdjax.linalg.rank import health
 from spdjax.status import ConvergenceWarning
+
+_BATCH = 8  # divides every `threads.bucket`
 
 
 def mean(
@@ -123,6 +127,8 @@ def _group_means(x: Any, labels: Any, weights: Any, metric: str, tol: Any, max_i
         if tol is None:
             tol = 1e-10 if call.dtype == np.float64 else 1e-5
         tol = call.cast(boundary.check_number(tol, "tol", 0))
+        if labels is None and call.on_host and isinstance(rule.mean, ClosedForm):
+            return call.result(_closed_form_mean(call, rule.mean, x, weights))
         index, count = np.zeros(len(x), np.int32), 1
         if labels is not None:
             index, classes = boundary.encode_labels(labels, len(x), weights=weights, min_classes=1)
@@ -152,3 +158,30 @@ def _means(
     means = metric.mean(factored, make_groups(index, weights, count), tol, max_iter)
     healths = health(*jax.lax.stop_gradient((x, factored)))
     return means._replace(matrices=symmetrize(means.matrices) + 0 * healths.sum()), healths
+
+
+def _closed_form_mean(call: boundary.Call, form: ClosedForm, x: Any, weights: Any) -> Array:
+    """The same as `_means`, but a sum can be shared between the cores, a few matrices at a time."""
+    count, n = threads.bucket(len(x)), x.shape[-1]
+    shares = np.pad(weights / weights.sum(), (0, count - len(x)))
+    batches = threads.pad_rows(x, count).reshape(-1, _BATCH, n, n), shares.reshape(-1, _BATCH)
+    sums, healths = call.map(_batch_sums(form), batches, cost=_BATCH * 10 * (n + 4) ** 3)
+    call.check_spd(x, healths.ravel()[: len(x)], "x", weights)
+    return _finished(form, *(part.sum(0) for part in sums))
+
+
+@functools.cache
+def _batch_sums(form: ClosedForm) -> Callable[[tuple[Array, Array]], tuple]:
+    def kernel(batches: tuple[Array, Array]) -> tuple:
+        x, shares = batches
+        x = jnp.where(shares[..., None, None] > 0, x, identity_like(x))
+        factored = factorize(x)
+        sums = [einsum("gk,gkij->gij", shares, term) for term in form.terms(factored)]
+        return sums, health(x, factored)
+
+    return kernel
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _finished(form: ClosedForm, *averages: Array) -> Array:
+    return symmetrize(form.finish(*averages))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.sharding import Mesh
@@ -54,12 +55,15 @@ def distance(a: Any, b: Any, metric: str = "aim", squared: bool = False) -> Any:
             f"An array of {count:,} distances",
             "Use spdjax.nearest_neighbors, or pass fewer matrices at a time.",
         )
-        unit = common_unit(call, rule, a, b)
-        a, b = _features(call, rule, a, unit, "a"), _features(call, rule, b, unit, "b")
-        unroll = rule.unrolls(n, count)
-        pairs = tuple(position.ravel() for position in positions)
-        values = blocks.listed_pairs(call, rule, unroll, a, b, pairs)
-        return call.result(_finish(call, values.reshape(shape), unit, squared))
+        unit, unroll = common_unit(call, rule, a, b), rule.unrolls(n, count)
+        if a.shape == b.shape:  # no matrix is used twice, so one pass can do everything
+            stacks = {"a": a, "b": b} if unit is None else {"a": a / unit, "b": b / unit}
+            values = call.map_stacks(_paired_kernel(rule, unroll), stacks, cost=40)
+        else:
+            a, b = _features(call, rule, a, unit, "a"), _features(call, rule, b, unit, "b")
+            pairs = tuple(position.ravel() for position in positions)
+            values = blocks.listed_pairs(call, rule, unroll, a, b, pairs).reshape(shape)
+        return call.result(_finish(call, values, unit, squared))
 
 
 def pairwise_distance(
@@ -84,8 +88,7 @@ def pairwise_distance(
         a = _features(call, rule, x, unit, "x")
         b = None if y is None else _features(call, rule, y, unit, "y")
         if call.on_host:
-            finish = functools.partial(_finish_into, unit, squared)
-            return call.result(blocks.all_pairs(rule, a, b, finish))
+            return call.result(_rescaled(blocks.all_pairs(rule, a, b, not squared), unit, squared))
         return call.result(_finish(call, _all_pairs(rule, a, b), unit, squared))
 
 
@@ -126,6 +129,18 @@ def _feature_kernel(metric: Metric) -> Callable[[Factored], Any]:
     return lambda x: metric.features(x, True)
 
 
+@functools.cache
+def _paired_kernel(metric: Metric, unroll: bool) -> Callable[[Factored, Factored], Any]:
+    def kernel(a: Factored, b: Factored) -> Any:
+        values = pairwise.paired(metric, unroll, metric.features(a, True), metric.features(b, True))
+        # The two sides may be compiled to round differently, but equal matrices are at exactly 0.
+        return values - jnp.where(
+            jnp.all(a.matrix == b.matrix, (1, 2)), lax.stop_gradient(values), 0
+        )
+
+    return kernel
+
+
 def _features(call: boundary.Call, metric: Metric, x: Any, unit: Any, name: str) -> Any:
     cost = 30 if metric.name == "lem" else 5
     features = call.map_spd(
@@ -140,13 +155,8 @@ def _positions(shape: tuple[int, ...]) -> np.ndarray:
 
 def _finish(call: boundary.Call, values: Any, unit: Any, squared: bool) -> Any:
     """Distances, or their squares, from the squared distances of the data divided by `unit`."""
-    if call.on_host:
-        return _finish_into(unit, squared, values, np.empty_like(values))
-    return _rescaled(values if squared else safe_sqrt(values), unit, squared)
-
-
-def _finish_into(unit: Any, squared: bool, values: np.ndarray, out: np.ndarray) -> np.ndarray:
-    return _rescaled((np.positive if squared else np.sqrt)(values, out=out), unit, squared)
+    root = np.sqrt if call.on_host else safe_sqrt
+    return _rescaled(values if squared else root(values), unit, squared)
 
 
 def _rescaled(values: Any, unit: Any, squared: bool) -> Any:

@@ -7,6 +7,7 @@ the result is NumPy for host data and a JAX array for JAX data.
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -132,11 +133,26 @@ class Call:
 
         With a `frame`, `factored` is that of `frame.complete(x)`. `cost` is in units of n³.
         """
-        n = x.shape[-1]
-        checked, stack = _Checked(kernel, self.traced), x.reshape(-1, n, n)
-        results, healths = self.map(checked, stack, frame, *shared, cost=cost * (n + 4) ** 3)
-        self.check_spd(x, healths, name, frame=frame)
-        return jax.tree.map(lambda y: y.reshape(x.shape[:-2] + y.shape[1:]), results)
+        return self.map_stacks(kernel, {name: x}, *shared, frame=frame, cost=cost)
+
+    def map_stacks(
+        self,
+        kernel: Callable[..., Any],
+        stacks: dict[str, Any],
+        *shared: Any,
+        frame: Any = None,
+        cost: float,
+    ) -> Any:
+        """`map_spd` for a kernel of several named arrays of one shape."""
+        *batch, n, _ = next(iter(stacks.values())).shape
+        checked, items = (
+            _Checked(kernel, self.traced),
+            [x.reshape(-1, n, n) for x in stacks.values()],
+        )
+        results, healths = self.map(checked, items, frame, *shared, cost=cost * (n + 4) ** 3)
+        for (name, x), values in zip(stacks.items(), healths, strict=True):
+            self.check_spd(x, values, name, frame=frame)
+        return jax.tree.map(lambda y: y.reshape((*batch, *y.shape[1:])), results)
 
     def check_spd(
         self, x: Any, healths: Any, name: str, weights: Any = None, frame: Any = None
@@ -246,13 +262,14 @@ class _Checked:
     def workspace(self) -> int:
         return getattr(self.kernel, "workspace", 0)
 
-    def __call__(self, x: Array, frame: Any, *shared: Any) -> tuple[Any, Array]:
-        x = x if frame is None else frame.complete(x)
-        factored = factorize(x)
-        results = self.kernel(factored, *shared)
+    def __call__(self, stacks: list[Array], frame: Any, *shared: Any) -> tuple[Any, list[Array]]:
+        stacks = stacks if frame is None else list(map(frame.complete, stacks))
+        factored = list(map(factorize, stacks))
+        results = self.kernel(*factored, *shared)
         if not self.traced:
-            return results, health(x, factored)
-        poison = 0 * jax.lax.stop_gradient(factored.lower[:, -1, -1])
+            return results, list(map(health, stacks, factored))
+        poisons = [0 * jax.lax.stop_gradient(x.lower[:, -1, -1]) for x in factored]
+        poison = functools.reduce(jnp.add, poisons)
         return jax.tree.map(
             lambda y: y + leading(poison, y) if y.dtype == poison.dtype else y, results
-        ), poison
+        ), poisons

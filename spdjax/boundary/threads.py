@@ -121,6 +121,8 @@ def chunk_size(count: int, cost: float, item_bytes: int) -> int:
 
 def map_chunks(function: Callable[[slice, int], Any], count: int, size: int) -> Any:
     """Concatenate `function(rows, size)`, a pytree of `size` rows, over chunks of `count` rows."""
+    if count <= size:
+        return jax.tree.map(lambda x: np.asarray(x)[:count].copy(), function(slice(count), size))
     outputs: list[np.ndarray] = []
     structure: list[Any] = []
     lock = threading.Lock()

@@ -67,12 +67,23 @@ def kl_center_factors(mean: Array, mean_inverse: Array, graded: bool) -> tuple[A
     return matmul(b.whitener.mT, root), matmul(inverse_root, b.lower.mT)
 
 
-def kl_centers(x: Factored, groups: Groups, graded: bool = True) -> Array:
-    """The KL centre of each group. An empty group gets the identity."""
-    empty = segment_sum(groups.weights, groups.members, groups.size) == 0
-    filler = empty[:, None, None] * identity_like(x.matrix)
-    mean, mean_inverse = group_sum(x.matrix, groups) + filler, group_sum(x.inverse, groups) + filler
-    return gram(kl_center_factors(mean, mean_inverse, graded)[0])
+class ClosedForm(NamedTuple):
+    """A mean that is `finish(*averages)`, for the weighted averages of each matrix's `terms`."""
+
+    terms: Callable[[Factored], tuple[Array, ...]]
+    finish: Callable[..., Array]
+
+    def __call__(self, x: Factored, groups: Groups, *_: Any) -> Means:
+        empty = segment_sum(groups.weights, groups.members, groups.size) == 0
+        filler = empty[:, None, None] * identity_like(x.matrix)  # keeps an empty group finite
+        matrices = self.finish(*(group_sum(term, groups) + filler for term in self.terms(x)))
+        return Means(matrices, jnp.zeros(groups.size, matrices.dtype))
+
+
+def kl_centers(graded: bool) -> ClosedForm:
+    return ClosedForm(
+        lambda x: (x.matrix, x.inverse), lambda a, b: gram(kl_center_factors(a, b, graded)[0])
+    )
 
 
 class Spectral(NamedTuple):
@@ -148,7 +159,7 @@ def newton_means(
     """Minimise each group's weighted divergence, starting from its KL centre."""
     fixed = lax.stop_gradient(x)
     fixed_groups = groups._replace(weights=lax.stop_gradient(groups.weights))
-    start = kl_centers(fixed, fixed_groups, graded=False)
+    start = kl_centers(graded=False)(fixed, fixed_groups).matrices
     mean, residual = _newton(rule, fixed.lower, fixed_groups, factorize(start), tolerance, max_iter)
     attach = functools.partial(_with_implicit_derivative, rule, groups.size)
     return Means(attach(x, groups.weights, groups.members, mean), residual)

@@ -40,6 +40,8 @@ class Metric:
             Without it they keep their fast values.
         smooth: `(a, b, graded) -> values`, differentiable but not guarded against cancellation.
         mean: `(factored, groups, tolerance, max_iter) -> Means`.
+        origin: `features -> vector`, to be subtracted from all features before `fast` takes their
+            products.
         affine_invariant: A congruence of both matrices changes nothing.
         is_product: All pairs take one matrix product, so they are cheaper than a sample of them.
         scales: The distance grows with the scale of the matrices.
@@ -52,6 +54,7 @@ class Metric:
     exact: Callable[[Any, Any], Array] | None
     smooth: Callable[[Any, Any, bool], Array]
     mean: Callable[[Factored, Groups, Any, Any], Means]
+    origin: Callable[[Any], Any] | None = None
     affine_invariant: bool = True
     is_product: bool = False
     scales: bool = False

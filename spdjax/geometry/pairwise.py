@@ -34,8 +34,12 @@ def plan_tiles(metric: Metric, features: Any, rows: int, columns: int, pairs: in
     unroll = metric.unrolls(math.isqrt(size), pairs)
     if metric.is_product:
         area = tuning.batch_tile(4)
+    elif unroll:
+        area = tuning.lane_tile(size)
     else:
-        area = tuning.lane_tile(size) if unroll else tuning.batch_tile(2 * size)
+        # A small job gets small tiles, which waste fewer pairs along its edges.
+        share = tuning.power_of_two(rows * columns / 32)
+        area = min(max(share, tuning.batch_tile(16 * size)), tuning.batch_tile(2 * size))
     width = min(columns, tuning.power_of_two(math.sqrt(area) * 1.5))
     height = min(rows, max(area // width, 1))
     return Plan(metric, unroll, height, min(columns, max(area // height, 1)))
@@ -93,6 +97,9 @@ def tile_corners(plan: Plan, rows: int, columns: int, triangle: bool) -> np.ndar
 def all_pairs(metric: Metric, a: Any, b: Any | None = None) -> Array:
     """The (N, M) matrix. Without `b` it is exactly symmetric, with a zero diagonal."""
     triangle, b = b is None, a if b is None else b
+    if metric.origin is not None:
+        origin = lax.stop_gradient(metric.origin(a))
+        a, b = a - origin, b - origin
     shape = length(a), length(b)
     plan = plan_tiles(metric, a, *shape, shape[0] * shape[1] // (1 + triangle))
     a, b = pad_to_multiple(a, plan.rows), pad_to_multiple(b, plan.columns)

@@ -1,6 +1,9 @@
 """Cholesky factors, their inverses, and determinants."""
 
+import functools
+import itertools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -56,25 +59,31 @@ def _factors_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, 
 
 
 def _eliminate(x: Array) -> tuple[Array, Array]:
-    """Batch-last elimination that builds the inverse factor in the triangle it has zeroed."""
-    n = x.shape[-1]
-    index = jnp.arange(n)[:, None]
+    """The factor and then its inverse, batch last, each row from the rows above it."""
+    a, index = to_lanes(x), jnp.arange(x.shape[-1])[:, None]
+    barrier = lax.optimization_barrier
 
-    def step(k: Array, a: Array) -> Array:
-        row = a[k]
-        multiplier = jnp.where(index > k, row / row[k], 0)
-        row, multiplier = lax.optimization_barrier((jnp.where(index == k, 1, row), multiplier))
-        spent = (index[:, None] > k) & (index == k)
-        return jnp.where(spent, 0, a) - multiplier[:, None] * row
+    def factor_row(start: int, stop: int, k: Array, upper: Array) -> Array:
+        above = lane_sum(barrier(upper[:stop, k])[:, None] * upper[:stop, start:])
+        row = barrier(a[k, start:] - above)
+        row = jnp.where(index[start:] >= k, row * barrier(lax.rsqrt(row[k - start])), 0)
+        return lax.dynamic_update_slice(upper, row[None], (k, start, 0))
 
-    a = lax.fori_loop(0, n - 1, step, to_lanes(x))
-    scale = lax.rsqrt(a.reshape(n * n, -1)[:: n + 1])
-    scale = lax.optimization_barrier(scale + 0 * lane_sum(scale))[:, None]  # spreads any NaN
-    row, column = index[:, None], index
-    upper = jnp.where(row <= column, a, 0) * scale
-    whitener = jnp.where(row > column, a, row == column) * scale
-    upper, whitener = lax.optimization_barrier((upper, whitener))
-    return from_lanes(upper).mT, from_lanes(whitener)
+    def inverse_row(start: int, stop: int, k: Array, whitener: Array) -> Array:
+        column = barrier(upper[:stop, k])
+        row = (index[:stop] == k) - lane_sum(column[:, None] * whitener[:stop, :stop])
+        row = barrier(row * barrier(1 / column[k]))
+        return lax.dynamic_update_slice(whitener, row[None], (k, 0, 0))
+
+    def fill(write_row: Callable[..., Array]) -> Array:
+        result = jnp.zeros_like(a)
+        for rows in itertools.pairwise(tuning.stages(len(a))):
+            result = lax.fori_loop(*rows, functools.partial(write_row, *rows), result)
+        return result
+
+    upper = fill(factor_row)
+    poison = 0 * upper[-1, -1]
+    return from_lanes(upper + poison).mT, from_lanes(fill(inverse_row) + poison)
 
 
 def unrolled_columns(a: Array) -> list[tuple[Array, Array]]:

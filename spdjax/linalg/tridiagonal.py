@@ -22,7 +22,9 @@ def tridiagonalize(x: Array, unroll: bool) -> tuple[Array, Array]:
 
 def _with_lapack(x: Array) -> tuple[Array, Array]:
     # The transpose of a symmetric matrix is free, and is the layout that LAPACK wants.
-    _, diagonal, off_diagonal, _ = lax.linalg.tridiagonal(x.mT, lower=False)
+    _, diagonal, off_diagonal, _ = lax.linalg.tridiagonal(
+        lax.optimization_barrier(x).mT, lower=False
+    )
     return diagonal.T, off_diagonal.T**2
 
 

@@ -36,6 +36,16 @@ def lanes_for_cholesky(n: int, batch: int) -> bool:
     return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 10) and batch >= _MIN_LANES
 
 
+def stages(n: int) -> list[int]:
+    """Where to cut a loop over n rows. Each part skips more zeros, but is compiled apart."""
+    count = max(n // 7, 1)
+    return [n * i // count for i in range(count + 1)]
+
+
+def split_triangles(n: int) -> bool:
+    return on_cpu() and n >= 30
+
+
 def unroll_solve(n: int, batch: int) -> bool:
     return on_cpu() and _KEEPS_BARRIERS and n <= 24 and batch >= 16
 

@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from spdjax.geometry.means import Spectral, newton_means
 from spdjax.geometry.metric import Metric, cancels
+from spdjax.linalg import tuning
 from spdjax.linalg.cholesky import Factored
 from spdjax.linalg.functions import squared_log_norm
 from spdjax.linalg.products import gram, matmul
@@ -39,14 +40,25 @@ def log_eigenvalues(a: Factored | Factors, b: Factored | Factors) -> Array:
 
 
 def _balanced(a: Factors, b: Factors) -> Array:
-    """A factor of A⁻¹B scaled to determinant 1, which centres its spectrum."""
-    return matmul(a.whitener * a.size[..., None, None], b.lower / b.size[..., None, None])
+    """A matrix similar to A⁻¹B, scaled to determinant 1, which centres its spectrum."""
+    left, right = a.whitener * a.size[..., None, None], b.lower / b.size[..., None, None]
+    n = left.shape[-1]
+    if not tuning.split_triangles(n):
+        return gram(matmul(left, right).reshape(-1, n, n))
+    # Both are lower triangular, so working by halves skips half of each product.
+    h = n // 2
+    top = matmul(left[..., :h, :h], right[..., :h, :h])
+    corner = matmul(left[..., h:, :], right[..., :h])
+    bottom = matmul(left[..., h:, h:], right[..., h:, h:])
+    top, corner, bottom = (x.reshape(-1, *x.shape[-2:]) for x in (top, corner, bottom))
+    side = matmul(corner, top.mT)
+    return jnp.block([[gram(top), side.mT], [side, gram(corner) + gram(bottom)]])
 
 
 def _fast(a: Factors, b: Factors, unroll: bool) -> tuple[Array, Array]:
     n = a.lower.shape[-1]
     shift = 2 * jnp.log(b.size / a.size)
-    balanced = gram(_balanced(a, b).reshape(-1, n, n))
+    balanced = _balanced(a, b)
     first, second = (m.reshape(shift.shape) for m in log_moments(*tridiagonalize(balanced, unroll)))
     values = second + shift * (2 * first + n * shift)
     return values, cancels(values, n)

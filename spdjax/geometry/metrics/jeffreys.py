@@ -1,14 +1,14 @@
 """The Jeffreys divergence of zero-mean Gaussians: d² = tr(X⁻¹Y + Y⁻¹X) / 4 - n / 2."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
 from spdjax.geometry.means import kl_centers
-from spdjax.geometry.metric import Groups, Means, Metric, cancels
+from spdjax.geometry.metric import Metric, cancels
 from spdjax.geometry.metrics.aim import log_eigenvalues
-from spdjax.linalg.cholesky import Factored, factorize
+from spdjax.linalg.cholesky import factorize
 from spdjax.linalg.products import einsum
 
 
@@ -31,16 +31,12 @@ def _exact(a: _Features, b: _Features) -> Array:
     return jnp.sum(jnp.sinh(log_eigenvalues(factorize(a.matrix), factorize(b.matrix)) / 2) ** 2, -1)
 
 
-def _mean(x: Factored, groups: Groups, *_: Any) -> Means:
-    return Means(kl_centers(x, groups), jnp.zeros(groups.size, x.matrix.dtype))
-
-
 JEFFREYS = Metric(
     name="jeffreys",
     features=lambda x, _: _Features(x.matrix, x.inverse),
     fast=_from_products,
     exact=_exact,
     smooth=lambda a, b, _: _from_products(a, b)[0],
-    mean=_mean,
+    mean=kl_centers(graded=True),
     is_product=True,
 )
