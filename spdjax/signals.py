@@ -80,18 +80,35 @@ def centre(x: Array, mask: Array | None = None) -> tuple[Array, Array, Any]:
 
 def sample_covariance(x: Array, mask: Array | None = None) -> Array:
     """The centred covariance of (..., n, samples), with divisor count - 1."""
-    _, deviations, count = centre(x, mask)
-    return symmetrize(gram(deviations)) / jnp.maximum(count - 1, 1)
+    count = x.shape[-1] if mask is None else jnp.sum(mask, -1, x.dtype)[..., None, None]
+    return _scatter(_nearly_centred(x, mask), count) / jnp.maximum(count - 1, 1)
+
+
+def _nearly_centred(x: Array, mask: Array | None = None) -> Array:
+    """Deviations from the mean of a few samples, which takes one pass where `centre` takes two."""
+    few = np.arange(0, x.shape[-1], x.shape[-1] // 16 | 1, np.int32)
+    if mask is None:
+        return lax.optimization_barrier(x - centre(x[..., few])[0])
+    kept = (lax.argmax(mask, mask.ndim - 1, np.int32)[..., None] + few) % x.shape[-1]
+    samples = jnp.take_along_axis(x, kept[..., None, :], -1), jnp.take_along_axis(mask, kept, -1)
+    origin = lax.optimization_barrier(centre(*samples)[0])
+    return lax.optimization_barrier(jnp.where(mask[..., None, :], x - origin, 0))
+
+
+def _scatter(x: Array, count: Any) -> Array:
+    """Σ (x - mean)(x - mean)ᵀ. Little cancels if x is nearly centred."""
+    total = x.sum(-1, keepdims=True)
+    return symmetrize(gram(x)) - total * total.mT / count
 
 
 def _estimate(x: Array, intensity: Callable[..., Array] | None) -> Array:
-    _, x, time = centre(x)
+    x, time = _nearly_centred(x), x.shape[-1]
     scale = jnp.ones_like(x[..., :1])
     if x.dtype != np.float64:
         # Squares of values in tesla or volts come close to the limits of float32.
         scale = lax.stop_gradient(jnp.abs(x).max(-1, keepdims=True))
         x = x / jnp.where(scale > 0, scale, 1)
-    moments = symmetrize(gram(x)) / (time if intensity else time - 1)
+    moments = _scatter(x, time) / (time if intensity else time - 1)
     variance = diagonal(moments)
     live = variance > 0
     if intensity:
@@ -109,7 +126,7 @@ def _estimate(x: Array, intensity: Callable[..., Array] | None) -> Array:
 
 def _ledoit_wolf_error(x: Array, precision: Array, channels: Array, spread: Array) -> Array:
     """The squared error of the sample correlations, estimated from fourth moments."""
-    norms = jnp.sum(x * x * precision[..., None], -2)
+    norms = jnp.sum((x - x.mean(-1, keepdims=True)) ** 2 * precision[..., None], -2)
     return (jnp.mean(norms * norms, -1) - channels - spread) / x.shape[-1]
 
 

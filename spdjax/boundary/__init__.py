@@ -13,7 +13,7 @@ from spdjax.boundary.settings import (
     is_traced,
     refuse_options,
 )
-from spdjax.boundary.threads import bucket
+from spdjax.boundary.threads import bucket, serial_blas
 
 __all__ = [
     "Call",
@@ -30,4 +30,5 @@ __all__ = [
     "is_traced",
     "refuse_options",
     "require_memory",
+    "serial_blas",
 ]

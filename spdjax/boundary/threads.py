@@ -116,7 +116,9 @@ def chunk_size(count: int, cost: float, item_bytes: int) -> int:
     if not tuning.on_cpu():
         return min(whole, tuning.power_of_two(2**27 / item_bytes))
     wanted = max(count / (2 * CORES), 2 * _LEAST_WORK / cost)
-    return min(whole, tuning.power_of_two(min(wanted, _MOST_WORK / cost, 2**20 / item_bytes)))
+    # A chunk should fit the cache, unless its work is so light that dispatch would cost more.
+    fitting = min(max(2**20 / item_bytes, 8 * _LEAST_WORK / cost), 2**22 / item_bytes)
+    return min(whole, tuning.power_of_two(min(wanted, _MOST_WORK / cost, fitting)))
 
 
 def map_chunks(function: Callable[[slice, int], Any], count: int, size: int) -> Any:

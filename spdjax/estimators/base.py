@@ -88,7 +88,8 @@ def training_set(x: Any, sample_weight: Any) -> Training:
 
 def _may_be_singular(x: np.ndarray) -> bool:
     """A look at the mean alone. Whatever is computed next validates each matrix."""
-    with np.errstate(all="ignore"):
+    # Otherwise BLAS would wake its threads, which then spin through the work that follows.
+    with boundary.serial_blas, np.errstate(all="ignore"):
         finite = np.isfinite(x.sum(0)).all() and (x.diagonal(0, 1, 2).sum(0) > 0).all()
         return not finite or not shared_range(x, np.ones(len(x), x.dtype)).kept.all()
 

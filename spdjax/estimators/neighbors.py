@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
 from sklearn.base import TransformerMixin
 
 from spdjax import boundary
@@ -76,7 +75,8 @@ class NearestMeanClassifier(ScoringClassifier, TransformerMixin, StackEstimator)
         """Find the class means, and the scale of distance that best explains the labels."""
         metric, data = get_metric(self.metric).name, training_set(X, sample_weight)
         codes, classes = boundary.encode_labels(y, len(data.x), weights=data.weights)
-        means = class_means(data.x, codes, data.weights, metric)
+        tol = np.finfo(data.x.dtype).eps ** 0.5  # no label turns on the digits beyond
+        means = class_means(data.x, codes, data.weights, metric, tol=tol)
         scale = _likeliest_scale(pairwise_distance(data.x, means, metric), codes, data.weights)
         self.model_ = NearestMean(means, scale, data.basis, metric, classes or ())
         self.means_, self.n_channels_ = in_channels(means, data.mixing), data.n_channels
@@ -97,13 +97,16 @@ class NearestMeanClassifier(ScoringClassifier, TransformerMixin, StackEstimator)
 
 def _likeliest_scale(distances: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.float64:
     unit = np.float64(distances[weights > 0].mean(dtype=np.float64) or 1)
-    squares = (distances / unit) ** 2
+    squares = np.ascontiguousarray(distances.T / unit) ** 2  # long rows are quicker to reduce
+    squares -= squares.min(0)
     # One imagined sample of each class, as in Platt's scaling, keeps separable data from certainty.
-    count, classes = np.count_nonzero(weights), squares.shape[1]
-    targets = (count * (codes[:, None] == np.arange(classes)) + 1) / (count + classes)
+    count, classes = np.count_nonzero(weights), len(squares)
+    targets = (count * (codes == np.arange(classes)[:, None]) + 1) / (count + classes)
+    expected = (targets * squares).sum(0) @ weights
 
     def loss(log_sharpness: float) -> float:
-        return -weights @ (targets * log_softmax(-np.exp(log_sharpness) * squares, 1)).sum(1)
+        sharpness = np.exp(log_sharpness)
+        return sharpness * expected + np.log(np.exp(-sharpness * squares).sum(0)) @ weights
 
     best = minimize_scalar(loss, bounds=(-5, 15), method="bounded", options={"xatol": 1e-2})
     return unit * np.exp(-best.x / 2)
