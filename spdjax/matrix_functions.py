@@ -1,5 +1,6 @@
 """Functions of symmetric matrices. Their first derivatives are right at repeated eigenvalues."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -8,23 +9,25 @@ from jax import Array
 from spdjax import boundary
 from spdjax.boundary.diagnosis import check_symmetric
 from spdjax.linalg import functions
-from spdjax.linalg.cholesky import Factored
 from spdjax.linalg.products import symmetrize
 
 
 def logm(x: Any) -> Any:
     """The logarithm of SPD matrices, shape (..., n, n). It stays accurate with mixed units."""
-    return _of_spd(_logm, x)
+    return _of_spd(functions.logm, x)
 
 
 def sqrtm(x: Any) -> Any:
     """The SPD square root of SPD matrices, shape (..., n, n)."""
-    return _of_spd(_sqrtm, x)
+    return powm(x, 0.5)
 
 
 def powm(x: Any, p: Any) -> Any:
     """SPD matrices, shape (..., n, n), to the real power `p`. It is differentiable in `p` too."""
-    return _of_spd(_powm, x, boundary.check_number(p, "p"))
+    p = boundary.check_number(p, "p")
+    if boundary.is_traced(p) or abs(p) > 0.5:
+        return _of_spd(functions.powm, x, p)
+    return _of_spd(functions.root if p >= 0 else functions.inverse_root, x, p)
 
 
 def expm(s: Any) -> Any:
@@ -34,13 +37,14 @@ def expm(s: Any) -> Any:
         n = s.shape[-1]
         if not call.traced:
             check_symmetric(s, "s")
-        result = call.map(_expm, s.reshape(-1, n, n), cost=30 * (n + 4) ** 3)
+        result = call.map(_symmetrized(functions.expm), s.reshape(-1, n, n), cost=30 * (n + 4) ** 3)
         return _finite(call, result.reshape(s.shape))
 
 
-def _of_spd(kernel: Callable[..., Array], x: Any, *parameters: Any) -> Any:
+def _of_spd(function: Callable[..., Array], x: Any, *parameters: Any) -> Any:
     with boundary.enter(x, also=parameters) as call:
         x = call.matrices(x, "x")
+        kernel = _symmetrized(function)
         result = call.map_spd(kernel, x, *map(call.cast, parameters), name="x", cost=30)
         return _finite(call, result)
 
@@ -50,17 +54,6 @@ def _finite(call: boundary.Call, result: Any) -> Any:
     return call.result(result)
 
 
-def _logm(x: Factored) -> Array:
-    return symmetrize(functions.logm(x))
-
-
-def _sqrtm(x: Factored) -> Array:
-    return symmetrize(functions.sqrtm(x))
-
-
-def _powm(x: Factored, p: Array) -> Array:
-    return symmetrize(functions.powm(x, p))
-
-
-def _expm(s: Array) -> Array:
-    return symmetrize(functions.expm(s))
+@functools.cache
+def _symmetrized(function: Callable[..., Array]) -> Callable[..., Array]:
+    return lambda *arguments: symmetrize(function(*arguments))

@@ -98,7 +98,9 @@ def other_functions(folder: Path | None) -> Iterator[Case]:
         yield _function("logm", 2, spdjax.logm, base.logm, x)
         yield _function("expm", 2, spdjax.expm, base.expm, base.logm(x))
         yield _function("sqrtm", 2, spdjax.sqrtm, base.sqrtm, x)
-        yield _function("powm", 2, lambda x: spdjax.powm(x, 0.3), lambda x: base.powm(x, 0.3), x)
+        for p in (0.3, 1.5):
+            ours, peer = (lambda x, f=f, p=p: f(x, p) for f in (spdjax.powm, base.powm))
+            yield _function(f"powm {p}", 2, ours, peer, x)
         yield _function(
             "distance aim", 2, spdjax.distance, distance.distance_riemann, x, x[::-1].copy()
         )

@@ -38,8 +38,8 @@ def plan_tiles(metric: Metric, features: Any, rows: int, columns: int, pairs: in
         area = tuning.lane_tile(size)
     else:
         # A small job gets small tiles, which waste fewer pairs along its edges.
-        share = tuning.power_of_two(rows * columns / 32)
-        area = min(max(share, tuning.batch_tile(16 * size)), tuning.batch_tile(2 * size))
+        share = tuning.power_of_two(pairs / 16)
+        area = min(max(share, tuning.batch_tile(32 * size)), tuning.batch_tile(2 * size))
     width = min(columns, tuning.power_of_two(math.sqrt(area) * 1.5))
     height = min(rows, max(area // width, 1))
     return Plan(metric, unroll, height, min(columns, max(area // height, 1)))
@@ -61,7 +61,7 @@ def squared_distances(metric: Metric, unroll: bool, a: Any, b: Any, wanted: Arra
 
     size = elements(jax.tree.map(lambda x: x[(0,) * (wanted.ndim - 1)], a))
     group = min(tuning.batch_tile(64 * size), wanted.size // 8)
-    flagged = (doubtful & wanted).ravel()
+    flagged = lax.optimization_barrier(doubtful & wanted).ravel()  # flat, it would not vectorise
     values = repair(values.ravel(), flagged, gather, lambda pair: exact(*pair), group)
     return jnp.where(wanted, values.reshape(wanted.shape), 0)
 
@@ -111,8 +111,9 @@ def all_pairs(metric: Metric, a: Any, b: Any | None = None) -> Array:
     tiles = sharded(fill, jnp.asarray(corners), a, b)
     layout = length(a) // plan.rows, length(b) // plan.columns, plan.rows, plan.columns
     if triangle:
-        slots = tuple((corners // (plan.rows, plan.columns)).astype(np.int32).T)
-        tiles = jnp.zeros(layout, tiles.dtype).at[slots].set(tiles, unique_indices=True)
+        source = np.full(layout[:2], len(tiles), np.int32)
+        source[*(corners // layout[2:]).T] = np.arange(len(tiles))
+        tiles = tiles.at[source].get(mode="fill", fill_value=0)
     grid = tiles.reshape(layout).swapaxes(1, 2).reshape(length(a), length(b))
     grid = grid[: shape[0], : shape[1]]
     return grid + grid.T if triangle else grid

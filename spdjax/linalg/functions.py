@@ -14,7 +14,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from spdjax.linalg.cholesky import Factored
-from spdjax.linalg.logarithm import log_value
 from spdjax.linalg.products import (
     congruence,
     diagonal,
@@ -26,6 +25,7 @@ from spdjax.linalg.products import (
     symmetrize,
 )
 from spdjax.linalg.spectrum import spd_spectrum, symmetric_spectrum
+from spdjax.linalg.values import log_value, root_value
 
 
 class _Rule(NamedTuple):
@@ -61,7 +61,6 @@ _INVERSE_FOURTH_ROOT = _Rule(
 )
 _LOG = _Rule(lambda v, _: jnp.log(v), lambda a, b, _: _log_slope(a, b))
 _EXP = _Rule(lambda v, _: jnp.exp(v), lambda a, b, _: _exp_slope(a, b))
-_SQRT = _Rule(lambda v, _: jnp.sqrt(v), lambda a, b, _: 1 / (jnp.sqrt(a) + jnp.sqrt(b)))
 _POWER = _Rule(
     lambda v, p: v**p,
     lambda a, b, p: p * _exp_slope(p * jnp.log(a), p * jnp.log(b)) * _log_slope(a, b),
@@ -122,8 +121,26 @@ def logm(x: Factored, graded: bool = True) -> Array:
     return _log(graded, x.matrix, x.lower)
 
 
-def sqrtm(x: Factored, graded: bool = True) -> Array:
-    return _apply(_SQRT, x.matrix, _decompose(x.matrix, x.lower, graded))
+@jax.custom_jvp
+def _root(x: Array, factor: Array, power: Array) -> Array:
+    return root_value(x, factor, power)
+
+
+@_root.defjvp
+def _root_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    x, factor, power = primals
+    spectrum = _decompose(x, factor, True)
+    return _apply_jvp(_POWER, (x, spectrum, power), (tangents[0], None, tangents[2]))
+
+
+def root(x: Factored, power: Array) -> Array:
+    """A quicker `powm` for powers from 0 to ½."""
+    return _root(x.matrix, x.lower, power)
+
+
+def inverse_root(x: Factored, power: Array) -> Array:
+    """A quicker `powm` for powers from -½ to 0."""
+    return _root(x.inverse, x.whitener.mT, -power)
 
 
 def powm(x: Factored, power: Array) -> Array:

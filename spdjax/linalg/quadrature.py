@@ -1,4 +1,4 @@
-"""Logarithms of tridiagonal matrices, without their eigenvalues.
+"""Logarithms and roots of tridiagonal matrices, without their eigenvalues.
 
 With a = 1 / (1 + e^u), log²(l) is the integral over all real u of
 
@@ -6,16 +6,18 @@ With a = 1 / (1 + e^u), log²(l) is the integral over all real u of
 
 Summed over the eigenvalues of T, each term is a determinant of I + a (T - I): an O(n) recurrence.
 Likewise log(T) is the integral of (1 - a)(I - (I + a (T - I))⁻¹), and the inverse of a tridiagonal
-matrix is of rank one above its diagonal, so the sum over the nodes is a matrix product.
+matrix is of rank one above its diagonal, so the sum over the nodes is a matrix product. Roots are
+sums of the same inverses, with other weights.
 """
 
 import functools
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from spdjax.linalg.products import einsum
+from spdjax.linalg.products import einsum, identity_like, matmul
 
 # Pivots multiplied before a logarithm is taken: few enough that the product cannot overflow.
 _GROUP = 8
@@ -79,9 +81,43 @@ def tridiagonal_log(diagonal: Array, off_diagonal: Array) -> Array:
 
     It is NaN where the condition number is above about 1e8.
     """
-    count, n = diagonal.shape
-    a, weights = _nodes(_SPREAD, 0.6, 5)
+    a, weights = _inverse_nodes()
     weights = weights * (1 - a)
+    unit, inverses = _sum_of_inverses(diagonal, off_diagonal, weights)
+    return (weights.sum() + jnp.log(unit)) * identity_like(inverses) - inverses
+
+
+def tridiagonal_root(diagonal: Array, off_diagonal: Array, power: Array) -> Array:
+    """As `tridiagonal_log`, for a power from 0 to ½. The error is about 1e-14 of the result's norm."""
+    points, basis, *solve = _least_squares()
+    values = points**power
+    weights = jnp.zeros(basis.shape[1], values.dtype)
+    for _ in range(2):  # the second time mends the first one's rounding
+        weights += matmul(solve[0], matmul(solve[1], values - matmul(basis, weights)))
+    unit, inverses = _sum_of_inverses(diagonal, off_diagonal, jnp.pad(weights[1:], (0, 2)))
+    return unit**power * (weights[0] * identity_like(inverses) + inverses)
+
+
+def _inverse_nodes() -> tuple[np.ndarray, np.ndarray]:
+    return _nodes(_SPREAD, 0.6, 5)
+
+
+@functools.cache
+def _least_squares() -> tuple[np.ndarray, ...]:
+    """Points across the range, a constant and each inverse there, and that basis's pseudoinverse.
+
+    The last is in two factors, because their product would be too ill-conditioned to use.
+    """
+    points = _SPREAD ** np.cos(np.linspace(0, np.pi, 200))
+    basis = 1 / (1 + np.append(0, _inverse_nodes()[0][:-2]) * (points[:, None] - 1))
+    left, spreads, right = np.linalg.svd(basis / basis.max(0), full_matrices=False)
+    return points, basis, right.T / spreads / basis.max(0)[:, None], left.T
+
+
+def _sum_of_inverses(diagonal: Array, off_diagonal: Array, weights: Any) -> tuple[Array, Array]:
+    """A unit (B, 1, 1) that brings T into range, and Σ weights (I + a (T / unit - I))⁻¹."""
+    count, n = diagonal.shape
+    a = _inverse_nodes()[0]
     blocks = -(-n // _BLOCK)
     size = -(-n // blocks)
     padding = blocks * size - n
@@ -125,5 +161,4 @@ def tridiagonal_log(diagonal: Array, off_diagonal: Array) -> Array:
         columns.append(jnp.pad(column, ((0, 0), (0, (blocks - j - 1) * size), (0, 0))))
         bridge = jnp.concatenate([bridge * products[(j + 1) * size - 1][:, None], ones[:, None]], 1)
     upper = jnp.concatenate(columns, 2)[:, :n, :n]
-    resolvents = jnp.where(np.tri(n, dtype=bool), upper.mT, upper)
-    return (weights.sum() + jnp.log(unit))[..., None] * jnp.eye(n, dtype=unit.dtype) - resolvents
+    return unit[..., None], jnp.where(np.tri(n, dtype=bool), upper.mT, upper)

@@ -54,7 +54,7 @@ def lanes_for_eigh(n: int, batch: int) -> bool:
     return on_cpu() and n <= 12 and batch >= _MIN_LANES
 
 
-def quadrature_for_log(n: int, batch: int) -> bool:
+def skip_eigenvalues(n: int, batch: int) -> bool:
     return on_cpu() and 12 < n <= 200 and batch * n * n >= 4096
 
 

@@ -23,11 +23,16 @@ def matrices(n):
     return (x + x.mT) / 2
 
 
-def precise_log(x):
+@functools.cache
+def precise_spectra(n):
     with mpmath.workdps(50):
-        values, vectors = mpmath.eigsy(mpmath.matrix(x.tolist()))
-        log = vectors * mpmath.diag(values.apply(mpmath.log)) * vectors.T
-        return np.array(log.tolist(), float)
+        return [mpmath.eigsy(mpmath.matrix(x.tolist())) for x in matrices(n)]
+
+
+def precise(function, n):
+    with mpmath.workdps(50):
+        results = (q * mpmath.diag(v.apply(function)) * q.T for v, q in precise_spectra(n))
+        return np.array([result.tolist() for result in results], float)
 
 
 def precise_log_eigenvalues(a, b):
@@ -39,10 +44,20 @@ def precise_log_eigenvalues(a, b):
 
 @pytest.mark.parametrize(("n", "copies"), [(12, 1), (12, 32), (13, 32), (25, 4)])
 def test_logarithm_is_as_accurate_as_the_data_allows(n, copies):
-    x = matrices(n)
-    found = spdjax.logm(np.tile(x, (copies, 1, 1)))
-    for matrix, log, condition in zip(x, found, (*CONDITIONS, 10, 10), strict=False):
-        assert np.abs(log - precise_log(matrix)).max() < 1e-12 + 4e-16 * condition
+    found = spdjax.logm(np.tile(matrices(n), (copies, 1, 1)))
+    errors = np.abs(found[:8] - precise(mpmath.log, n)).max((1, 2))
+    assert np.all(errors < 1e-12 + 4e-16 * np.array([*CONDITIONS, 10, 10]))
+
+
+@pytest.mark.parametrize("power", [0.5, 0.01, 0, -0.3, -0.5, 0.51])
+@pytest.mark.parametrize(("n", "copies"), [(13, 32), (25, 4)])
+def test_powers_are_as_accurate_as_the_data_allows(n, copies, power):
+    found = spdjax.powm(np.tile(matrices(n), (copies, 1, 1)), power)[:8]
+    expected = precise(lambda value: value**power, n)
+    # Entry by entry against the diagonal, so that the channels of small variance count too.
+    scale = np.sqrt(expected.diagonal(0, 1, 2))
+    errors = np.abs((found - expected) / scale[:, None] / scale[:, :, None]).max((1, 2))
+    assert np.all(errors < 1e-12 + 4e-16 * np.array([*CONDITIONS, 10, 10]))
 
 
 @pytest.mark.parametrize("n", [200, 201])
@@ -58,7 +73,10 @@ def test_logarithm_of_large_matrices(n):
 @pytest.mark.parametrize(
     ("metric", "n", "count"),
     [
-        *(("aim", n, count) for n, count in [(1, 64), (9, 8), (9, 96), (24, 144), (25, 16)]),
+        *(
+            ("aim", n, count)
+            for n, count in [(1, 64), (9, 8), (9, 96), (24, 144), (29, 16), (31, 16)]
+        ),
         *(("stein", n, count) for n, count in [(1, 64), (9, 8), (9, 96), (32, 168), (33, 16)]),
     ],
 )
