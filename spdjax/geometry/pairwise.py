@@ -39,7 +39,7 @@ def plan_tiles(metric: Metric, features: Any, rows: int, columns: int, pairs: in
     else:
         # A small job gets small tiles, which waste fewer pairs along its edges.
         share = tuning.power_of_two(pairs / 16)
-        area = min(max(share, tuning.batch_tile(32 * size)), tuning.batch_tile(2 * size))
+        area = min(max(share, tuning.batch_tile(32 * size)), tuning.batch_tile(4 * size))
     width = min(columns, tuning.power_of_two(math.sqrt(area) * 1.5))
     height = min(rows, max(area // width, 1))
     return Plan(metric, unroll, height, min(columns, max(area // height, 1)))

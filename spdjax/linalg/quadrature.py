@@ -88,7 +88,7 @@ def tridiagonal_log(diagonal: Array, off_diagonal: Array) -> Array:
 
 
 def tridiagonal_root(diagonal: Array, off_diagonal: Array, power: Array) -> Array:
-    """As `tridiagonal_log`, for a power from 0 to ½. The error is about 1e-14 of the result's norm."""
+    """As `tridiagonal_log`, for a power from 0 to ½, to about 1e-14 of its norm."""
     points, basis, *solve = _least_squares()
     values = points**power
     weights = jnp.zeros(basis.shape[1], values.dtype)
