@@ -103,12 +103,7 @@ def _visit(
     triangle, shape = b is None, (length(a), length(a if b is None else b))
     size = pairwise.elements(a)
     pairs = shape[0] * shape[1] // (1 + triangle)
-    if not tuning.on_cpu():
-        side = min(tuning.power_of_two(2**26 / size), 4096)
-    elif metric.is_product:  # the products of long vectors are too dear to waste on padding
-        side = 256 if size < 128 else min(max(tuning.power_of_two(max(shape) / 4), 64), 256)
-    else:
-        side = min(max(tuning.power_of_two(2**17 / size), 4), 256)
+    side = tuning.block_side(size, max(shape), metric.is_product)
     plan = pairwise.plan_tiles(metric, a, side, side, pairs)
     if plan.unroll:
         # One shape for every large job, unless it is too narrow to fill the tiles.

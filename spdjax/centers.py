@@ -175,7 +175,7 @@ def _batch_sums(form: ClosedForm) -> Callable[[tuple[Array, Array]], tuple]:
     def kernel(batches: tuple[Array, Array]) -> tuple:
         x, shares = batches
         x = jnp.where(shares[..., None, None] > 0, x, identity_like(x))
-        factored = factorize(x)
+        factored = factorize(x, one_core=True)
         sums = [einsum("gk,gkij->gij", shares, term) for term in form.terms(factored)]
         return sums, health(x, factored)
 

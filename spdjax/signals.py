@@ -39,11 +39,11 @@ def covariance(signals: Any, estimator: str = "sample") -> Any:
         cost = 2 * time * channels * (channels + 8)
         result = call.map(kernel, x.reshape(-1, channels, time), cost=cost)
         result = result.reshape(*batch, channels, channels)
-        check_finite(call, diagonal(result), len(batch), "signals", "trial", lambda i: x[i])
+        blame_input(call, diagonal(result), len(batch), "signals", "trial", lambda i: x[i])
         return call.result(result)
 
 
-def check_finite(
+def blame_input(
     call: boundary.Call,
     result: Any,
     batch_rank: int,
@@ -86,7 +86,7 @@ def sample_covariance(x: Array, mask: Array | None = None) -> Array:
 
 def _nearly_centred(x: Array, mask: Array | None = None) -> Array:
     """Deviations from the mean of a few samples, which takes one pass where `centre` takes two."""
-    few = np.arange(0, x.shape[-1], x.shape[-1] // 16 | 1, np.int32)
+    few = np.arange(0, x.shape[-1], x.shape[-1] // 16 | 1, dtype=np.int32)
     if mask is None:
         return lax.optimization_barrier(x - centre(x[..., few])[0])
     kept = (lax.argmax(mask, mask.ndim - 1, np.int32)[..., None] + few) % x.shape[-1]

@@ -3,12 +3,10 @@
 `boundary.enter()` without data computes in float64 and returns NumPy, whatever the input is.
 """
 
-import numbers
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
-from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from spdjax import boundary
@@ -115,7 +113,7 @@ class AtomCoder(TransformerMixin, Baseline):
         if self.atoms is not None:
             validated(call, x, "x")
             return validated(call, call.stack(self.atoms, "atoms", x.shape[-1]), "atoms")
-        count, seed = atom_count(self.n_atoms, x), seed_of(self.random_state)
+        count, seed = atom_count(self.n_atoms, x), boundary.as_seed(self.random_state)
         return np.asarray(kmeans(seed, x, count, max_iter=_KMEANS_ITERATIONS).centers)
 
     def _check_settings(self) -> Any:
@@ -141,12 +139,6 @@ def check_components(n_components: Any, x: np.ndarray) -> int:
     if count > n:
         raise ValueError(f"n_components is {count}, but the matrices are only {n} x {n}.")
     return count
-
-
-def seed_of(random_state: Any) -> int:
-    if isinstance(random_state, numbers.Integral):
-        return boundary.check_integer(random_state, "random_state", 0) % 2**32
-    return int(check_random_state(random_state).randint(2**31))
 
 
 def validated(call: boundary.Call, x: np.ndarray, name: str) -> np.ndarray:

@@ -11,7 +11,7 @@ from sklearn.preprocessing import normalize
 
 from spdjax import boundary
 from spdjax.baselines import lasso
-from spdjax.baselines.base import Baseline, atom_count, seed_of
+from spdjax.baselines.base import Baseline, atom_count
 from spdjax.centers import mean
 from spdjax.linalg.products import matmul
 from spdjax.tangent import to_tangent
@@ -59,7 +59,9 @@ class LEDLSC(TransformerMixin, Baseline):
             x = call.stack(x, "x")
             count, reference = atom_count(self.n_atoms, x), mean(x)
             vectors = to_tangent(x, reference)
-            chosen = np.random.default_rng(seed_of(self.random_state)).permutation(len(x))[:count]
+            chosen = np.random.default_rng(boundary.as_seed(self.random_state)).permutation(len(x))[
+                :count
+            ]
             atoms, codes, history = normalize(vectors[chosen]), np.zeros((len(x), count)), []
             for _ in range(max_iter):
                 codes, costs = _codes(call, vectors, codes, atoms, options)

@@ -5,6 +5,7 @@ from spdjax.boundary.labels import Labels, encode_labels
 from spdjax.boundary.memory import require_memory
 from spdjax.boundary.settings import (
     as_key,
+    as_seed,
     check_choice,
     check_enough_samples,
     check_integer,
@@ -19,6 +20,7 @@ __all__ = [
     "Call",
     "Labels",
     "as_key",
+    "as_seed",
     "bucket",
     "check_choice",
     "check_enough_samples",

@@ -264,7 +264,7 @@ class _Checked:
 
     def __call__(self, stacks: list[Array], frame: Any, *shared: Any) -> tuple[Any, list[Array]]:
         stacks = stacks if frame is None else list(map(frame.complete, stacks))
-        factored = list(map(factorize, stacks))
+        factored = [factorize(x, one_core=not self.traced) for x in stacks]
         results = self.kernel(*factored, *shared)
         if not self.traced:
             return results, list(map(health, stacks, factored))

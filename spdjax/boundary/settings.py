@@ -1,6 +1,7 @@
 """Checks of scalar settings."""
 
 import math
+import numbers
 from collections.abc import Collection
 from typing import Any
 
@@ -65,6 +66,15 @@ def as_key(key: Any) -> jax.Array:
         if seed.ndim == 0:
             return jax.random.key(seed.astype(np.uint32))
     raise ValueError("The first argument must be one JAX key, as jax.random.key(0), or an integer.")
+
+
+def as_seed(random_state: Any) -> int:
+    """An integer is its own seed, so that an estimator and its function give one result."""
+    from sklearn.utils import check_random_state  # slow to import, and only estimators get here
+
+    if isinstance(random_state, numbers.Integral):
+        return check_integer(random_state, "random_state", 0)
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def refuse_options(unknown: Collection[str], function: str) -> None:

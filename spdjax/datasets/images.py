@@ -8,8 +8,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from spdjax.datasets.records import Dataset, class_files, labelled, numbered
-from spdjax.io.files import FileContentError, PathLike, check_file, check_fits, natural_key, parsing
+from spdjax.datasets.records import Dataset, labelled, numbered
+from spdjax.io.files import (
+    FileContentError,
+    PathLike,
+    check_file,
+    check_fits,
+    class_files,
+    natural_key,
+    parsing,
+)
 
 if TYPE_CHECKING:
     from PIL.Image import Image

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spdjax.io.files import FileContentError, PathLike, files_below, files_by_class, natural_key
+from spdjax.io.files import FileContentError, PathLike, files_below, natural_key
 
 
 class Dataset(dict[str, np.ndarray]):
@@ -28,13 +28,6 @@ def labelled(class_of_each: Sequence[str], **arrays: np.ndarray) -> Dataset:
     """Add `labels` and `class_names` to the arrays."""
     labels, class_names = numbered(class_of_each)
     return Dataset(arrays, labels=labels, class_names=class_names)
-
-
-def class_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], list[str]]:
-    """Return the files in a folder of class folders, and the class of each."""
-    classes = files_by_class(Path(folder), suffixes)
-    names = [name for name, files in classes.items() for _ in files]
-    return [file for files in classes.values() for file in files], names
 
 
 def matching_files(

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from spdjax.datasets.records import Dataset, class_files, labelled, matching_files
-from spdjax.io.files import TEXT_SUFFIXES, FileContentError, PathLike
+from spdjax.datasets.records import Dataset, labelled, matching_files
+from spdjax.io.files import TEXT_SUFFIXES, FileContentError, PathLike, class_files
 from spdjax.io.tables import read_table
 
 _LAYOUTS = {

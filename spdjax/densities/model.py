@@ -11,6 +11,7 @@ from spdjax import boundary
 from spdjax.densities import coding
 from spdjax.densities.histograms import as_rows, densify, normalized
 from spdjax.idlsc.coding import SparseCodes
+from spdjax.idlsc.model import require_dense_codes
 from spdjax.linalg.products import matmul
 from spdjax.records import record, static
 
@@ -50,11 +51,7 @@ def encode(model: Model, p: Any, *, sparse: bool = False, mesh: Mesh | None = No
     with boundary.enter(p, also=model, mesh=mesh) as call:
         p = normalized(call, as_rows(call, p, "p", bins), "p")
         if not sparse:
-            boundary.require_memory(
-                len(p) * count * call.dtype.itemsize,
-                f"A dense array of {len(p):,} codes over {count:,} atoms",
-                "Pass sparse=True.",
-            )
+            require_dense_codes(call, len(p), count)
         shared = call.adopt((model.atoms, model.locality, model.smoothing))
         cost = 100 * bins * (count + 4 * model.max_nonzeros)
         codes = call.map(_Coder(model.max_nonzeros), p, *shared, cost=cost)

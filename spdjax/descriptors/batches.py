@@ -13,7 +13,7 @@ from jax import Array
 from spdjax import boundary
 from spdjax.boundary.arrays import as_real_array
 from spdjax.linalg.tiling import leading
-from spdjax.signals import check_finite
+from spdjax.signals import blame_input
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +57,7 @@ def as_images(call: boundary.Call, images: Any, side: int = 2, color: bool = Fal
             f"got shape {shape}."
         )
     if jnp.issubdtype(images.dtype, jnp.floating):
-        check_finite(call, images, len(shape) - rank, "images", "image", lambda i: images[i])
+        blame_input(call, images, len(shape) - rank, "images", "image", lambda i: images[i])
     return images
 
 
@@ -96,7 +96,7 @@ def map_items(
             leading(jnp.isfinite(stack).all(range(1, rank + 1)), result), result, jnp.nan
         )
     result = result.reshape(batch + result.shape[1:])
-    check_finite(call, result, len(batch), name, "item", lambda i: first[i])
+    blame_input(call, result, len(batch), name, "item", lambda i: first[i])
     return result
 
 

@@ -13,7 +13,7 @@ from spdjax.boundary import threads
 from spdjax.boundary.settings import is_traced
 from spdjax.descriptors.batches import Kernel, unconverted
 from spdjax.linalg.products import diagonal
-from spdjax.signals import check_finite
+from spdjax.signals import blame_input
 
 
 @dataclasses.dataclass(frozen=True)
@@ -112,7 +112,7 @@ def map_sequences(
     def source(index: tuple[int]) -> Any:
         return frames[starts[index] : starts[index] + lengths[index]]
 
-    check_finite(call, diagonal(result), 1, sequences.name, "sequence", source)
+    blame_input(call, diagonal(result), 1, sequences.name, "sequence", source)
     return result.reshape(*sequences.batch, n, n)
 
 

@@ -14,7 +14,7 @@ from spdjax.descriptors.sequences import as_sequences
 from spdjax.linalg.products import diagonal, epsilon, from_spectrum, gram, matmul, symmetrize, tiny
 from spdjax.linalg.spectrum import symmetric_spectrum
 from spdjax.linalg.tiling import repair
-from spdjax.signals import check_finite
+from spdjax.signals import blame_input
 
 _SPARE_VECTORS, _ITERATIONS = 12, 6
 
@@ -124,7 +124,7 @@ def _hog_of_videos(call: boundary.Call, videos: Any, lengths: Any, n_frames: int
     rows = (videos.starts[:, None] + steps).astype(np.int32)
     frames = videos.frames[rows.reshape(*videos.batch, n_frames)]
     if frames.dtype.kind == "f":
-        check_finite(call, frames, len(videos.batch), "videos", "video", lambda i: frames[i])
+        blame_input(call, frames, len(videos.batch), "videos", "video", lambda i: frames[i])
     return map_hog(call, frames)
 
 

@@ -1,11 +1,10 @@
 """What the estimators share: tags, input as NumPy, seeds, and the training data's range."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from spdjax import boundary, classify
@@ -117,13 +116,6 @@ def as_stack(x: Any, size: int | None = None) -> np.ndarray:
 def as_weights(sample_weight: Any, count: int) -> np.ndarray:
     with boundary.enter() as call:
         return call.weights(sample_weight, count, "sample_weight")
-
-
-def as_seed(random_state: Any) -> int:
-    """An integer is its own seed, so that an estimator and its function give one result."""
-    if isinstance(random_state, numbers.Integral):
-        return boundary.check_integer(random_state, "random_state", 0)
-    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def fit_options(estimator: BaseEstimator, *others: str) -> dict[str, Any]:

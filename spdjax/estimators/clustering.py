@@ -5,12 +5,12 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import ClusterMixin, TransformerMixin
 
+from spdjax import boundary
 from spdjax.centers import kmeans
 from spdjax.classify import in_range
 from spdjax.distances import nearest_neighbors, pairwise_distance
 from spdjax.estimators.base import (
     StackEstimator,
-    as_seed,
     as_weights,
     fit_options,
     in_channels,
@@ -47,7 +47,7 @@ class KMeans(ClusterMixin, TransformerMixin, StackEstimator):
         """Find the centres. Labels are not used."""
         data = training_set(X, sample_weight)
         found = kmeans(
-            as_seed(self.random_state), data.x, weights=data.weights, **fit_options(self)
+            boundary.as_seed(self.random_state), data.x, weights=data.weights, **fit_options(self)
         )
         self._centers, self._basis = np.asarray(found.centers), data.basis
         self.cluster_centers_ = in_channels(self._centers, data.mixing)

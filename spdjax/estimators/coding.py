@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from spdjax import boundary, densities, idlsc
 from spdjax.densities.histograms import as_rows, densify
-from spdjax.estimators.base import StackEstimator, as_seed, as_stack, fit_options
+from spdjax.estimators.base import StackEstimator, as_stack, fit_options
 
 
 class Coder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -23,7 +23,7 @@ class Coder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the atoms. Labels are not used."""
-        seed, options = as_seed(self.random_state), fit_options(self, "sparse_output")
+        seed, options = boundary.as_seed(self.random_state), fit_options(self, "sparse_output")
         self.model_ = self._method.fit(seed, self._samples(X), weights=sample_weight, **options)
         self.n_channels_, self.n_iter_ = self.atoms_.shape[-1], int(self.model_.iterations)
         return self

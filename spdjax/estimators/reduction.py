@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from spdjax import boundary, spdsl
-from spdjax.estimators.base import StackEstimator, as_seed, as_stack, fit_options
+from spdjax.estimators.base import StackEstimator, as_stack, fit_options
 
 
 class SPDSL(TransformerMixin, StackEstimator):
@@ -65,7 +65,7 @@ class SPDSL(TransformerMixin, StackEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the filters from matrices and their labels."""
         x, dim = as_stack(X), boundary.check_integer(self.n_components, "n_components")
-        options, seed = fit_options(self, "n_components"), as_seed(self.random_state)
+        options, seed = fit_options(self, "n_components"), boundary.as_seed(self.random_state)
         self.model_ = spdsl.fit(x, y, dim, weights=sample_weight, seed=seed, **options)
         self.n_channels_, self.n_iter_ = x.shape[-1], int(self.model_.iterations)
         return self

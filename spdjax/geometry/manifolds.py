@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from spdjax.linalg.cholesky import factorize
-from spdjax.linalg.functions import expm, log_of_gram, power_of_gram
+from spdjax.linalg.functions import expm, power_of_gram
 from spdjax.linalg.products import congruence, gram, inner, matmul, symmetrize
 from spdjax.linalg.spectrum import symmetric_spectrum
 
@@ -65,12 +65,6 @@ def spd_exp(point: Array, v: Array) -> Array:
     """The end of the affine-invariant geodesic that leaves `point` with velocity v."""
     base = factorize(point)
     return symmetrize(congruence(base.lower, expm(congruence(base.whitener, v))))
-
-
-def spd_log(point: Array, other: Array) -> Array:
-    """The inverse of `spd_exp`."""
-    base = factorize(point)
-    return congruence(base.lower, log_of_gram(matmul(base.whitener, factorize(other).lower), False))
 
 
 def spd_geodesic(start: Array, end: Array, time: Array) -> Array:

@@ -1,5 +1,6 @@
 """Weighted means of groups of matrices: the closed-form KL centre, and Newton's method."""
 
+import dataclasses
 import functools
 import math
 from collections.abc import Callable
@@ -67,7 +68,8 @@ def kl_center_factors(mean: Array, mean_inverse: Array, graded: bool) -> tuple[A
     return matmul(b.whitener.mT, root), matmul(inverse_root, b.lower.mT)
 
 
-class ClosedForm(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class ClosedForm:
     """A mean that is `finish(*averages)`, for the weighted averages of each matrix's `terms`."""
 
     terms: Callable[[Factored], tuple[Array, ...]]

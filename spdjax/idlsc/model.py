@@ -30,7 +30,7 @@ class Model:
     history: (max_iter + 1,). The mean cost of a training matrix: its squared distance to its
         reconstruction, plus the locality term. It stays level after the last iteration.
     max_nonzeros: The most atoms in a code, or None for the paper's coder, which has no limit.
-        classifier: What `spdjax fit` adds so that the saved model can predict, or None.
+    classifier: What `spdjax fit` adds so that the saved model can predict, or None.
     """
 
     atoms: Array
@@ -59,11 +59,7 @@ def encode(
     with boundary.enter(x, also=model, mesh=mesh) as call:
         model, x = call.adopt(model), call.stack(x, "x", n)
         if not sparse:
-            boundary.require_memory(
-                len(x) * count * call.dtype.itemsize,
-                f"A dense array of {len(x):,} codes over {count:,} atoms",
-                "Pass sparse=True.",
-            )
+            require_dense_codes(call, len(x), count)
         shared = call.distribute((model.frame, model.atoms, model.locality))
         shared = shared[0], _table(*shared[:2]), shared[2]
         cost = 300 + 10 * count / n
@@ -88,6 +84,11 @@ def embed(model: Model, codes: Any) -> Any:
     classifier. These are the reconstructions' tangent vectors at the training centre.
     """
     return _decode(_embed, model, codes)
+
+
+def require_dense_codes(call: boundary.Call, rows: int, atoms: int) -> None:
+    what = f"A dense array of {rows:,} codes over {atoms:,} atoms"
+    boundary.require_memory(rows * atoms * call.dtype.itemsize, what, "Pass sparse=True.")
 
 
 def _shape(model: Model) -> tuple[int, ...]:

@@ -151,8 +151,9 @@ def files_below(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return found
 
 
-def files_by_class(folder: Path, suffixes: Collection[str]) -> dict[str, list[Path]]:
-    """Map the name of each subfolder to the files below it. No class may be empty."""
+def class_files(folder: PathLike, suffixes: Collection[str]) -> tuple[list[Path], list[str]]:
+    """Return the files below each subfolder, and its name for each. No class may be empty."""
+    folder = Path(folder)
     classes = {path.name: files_below(path, suffixes) for path in subfolders(folder)}
     if not classes:
         raise FileContentError(f"{folder} has no subfolders. Put each class in its own folder.")
@@ -162,4 +163,5 @@ def files_by_class(folder: Path, suffixes: Collection[str]) -> dict[str, list[Pa
                 f"{folder / name} holds no file ending in {', '.join(suffixes)}. "
                 "Each subfolder is a class: fill this one or move it away."
             )
-    return classes
+    names = [name for name, files in classes.items() for _ in files]
+    return [file for files in classes.values() for file in files], names

@@ -13,8 +13,8 @@ from spdjax.io.files import (
     PathLike,
     Variable,
     check_fits,
+    class_files,
     entries,
-    files_by_class,
     option,
     subfolders,
 )
@@ -140,11 +140,7 @@ def _list_folder(folder: Path, skip: Collection[Path]) -> tuple[list[Path], list
             f"{folder} holds both subfolders and files such as {loose[0].name}. Put every sample "
             "in the folder of its class, and move other files away."
         )
-    classes = files_by_class(folder, _SUFFIXES)
-    return (
-        [file for files in classes.values() for file in files],
-        [name for name, files in classes.items() for _ in files],
-    )
+    return class_files(folder, _SUFFIXES)
 
 
 def _join(parts: list[np.ndarray], files: list[Path]) -> np.ndarray:

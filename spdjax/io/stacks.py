@@ -7,6 +7,7 @@ import numpy as np
 from spdjax.io.files import FileContentError, Variable, listing, named, option
 from spdjax.io.labels import is_called
 from spdjax.io.matlab import Cells
+from spdjax.linalg.rank import is_asymmetric
 
 _SHAPES = {
     "matrices": "(N, n, n), (n, n, N) or (n, n); raw signals need their covariances taken first",
@@ -117,8 +118,6 @@ def _symmetric_reading(cube: np.ndarray, source: str) -> int:
 
 
 def _is_symmetric(matrix: np.ndarray) -> bool:
-    """Allow for rounding, relative to each channel's own scale. NaN is reported later."""
-    matrix = matrix.astype(np.result_type(matrix, np.float64))
-    scale = np.sqrt(np.abs(np.diagonal(matrix)))
+    """NaN and complex values are reported later."""
     with np.errstate(invalid="ignore"):
-        return not np.any(np.abs(matrix - matrix.conj().T) > 1e-4 * np.outer(scale, scale))
+        return not is_asymmetric(matrix.real.astype(np.float64))

@@ -34,17 +34,20 @@ class Factored(NamedTuple):
         return 2 * jnp.log(diagonal(self.lower)).sum(-1)
 
 
-def factorize(x: Array, symmetric: bool = False) -> Factored:
-    """Factor the symmetric part of `x`. The factors are NaN where it is not positive definite."""
+def factorize(x: Array, symmetric: bool = False, one_core: bool = False) -> Factored:
+    """Factor the symmetric part of `x`. The factors are NaN where it is not positive definite.
+
+    `one_core` says that the other cores are busy, which changes the fastest kernel.
+    """
     x = x if symmetric else symmetrize(x)
-    return Factored(x, *_factors(x))
+    return Factored(x, *_factors(one_core, x))
 
 
-@jax.custom_jvp
-@jax.jit
-def _factors(x: Array) -> tuple[Array, Array]:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+@functools.partial(jax.jit, static_argnums=0)
+def _factors(one_core: bool, x: Array) -> tuple[Array, Array]:
     n = x.shape[-1]
-    if tuning.lanes_for_cholesky(n, math.prod(x.shape[:-2])):
+    if tuning.lanes_for_cholesky(n, math.prod(x.shape[:-2]), one_core):
         return over_matrices(_eliminate, x, tuning.lane_tile(n * n))
     lower = lax.linalg.cholesky(x.mT, symmetrize_input=False)
     identity = jnp.broadcast_to(identity_like(x), x.shape)
@@ -52,8 +55,10 @@ def _factors(x: Array) -> tuple[Array, Array]:
 
 
 @_factors.defjvp
-def _factors_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
-    lower, whitener = _factors(*primals)
+def _factors_jvp(
+    one_core: bool, primals: tuple[Array], tangents: tuple[Array]
+) -> tuple[tuple, tuple]:
+    lower, whitener = _factors(one_core, *primals)
     change = jnp.tril(congruence(whitener, *tangents)) * (1 - identity_like(lower) / 2)
     return (lower, whitener), (matmul(lower, change), -matmul(change, whitener))
 
@@ -107,7 +112,8 @@ def solve_in_lanes(a: Array, b: Array) -> Array:
     if not tuning.unroll_solve(n, a.shape[-1]):
         whitener = factorize(from_lanes(a), symmetric=True).whitener
         return to_lanes(matmul(whitener.mT, matmul(whitener, from_lanes(b))))
-    columns, scaled = unrolled_columns(a), []
+    columns = unrolled_columns(a)
+    scaled: list[Array] = []
     for k, (_, reciprocal) in enumerate(columns):
         known = sum(columns[j][0][k - j] * y for j, y in enumerate(scaled))
         scaled.append(lax.optimization_barrier((b[k] - known) * reciprocal))

@@ -103,7 +103,7 @@ def _inverse_nodes() -> tuple[np.ndarray, np.ndarray]:
 
 
 @functools.cache
-def _least_squares() -> tuple[np.ndarray, ...]:
+def _least_squares() -> tuple[Any, ...]:
     """Points across the range, a constant and each inverse there, and that basis's pseudoinverse.
 
     The last is in two factors, because their product would be too ill-conditioned to use.

@@ -32,8 +32,20 @@ def batch_tile(elements: float) -> int:
     return power_of_two((2**18 if on_cpu() else 2**25) / elements)
 
 
-def lanes_for_cholesky(n: int, batch: int) -> bool:
-    return on_cpu() and n <= (24 if _KEEPS_BARRIERS else 10) and batch >= _MIN_LANES
+def block_side(elements: int, count: int, is_product: bool) -> int:
+    """How many of `count` samples go in each block of a host call's distances."""
+    if not on_cpu():
+        return min(power_of_two(2**26 / elements), 4096)
+    if not is_product:
+        return min(max(power_of_two(2**17 / elements), 4), 256)
+    # The products of long vectors are too dear to waste on padding.
+    return 256 if elements < 128 else min(max(power_of_two(count / 4), 64), 256)
+
+
+def lanes_for_cholesky(n: int, batch: int, one_core: bool) -> bool:
+    """LAPACK compiles sooner, and spreads a batch over any cores that are idle."""
+    largest = (24 if one_core else 12) if _KEEPS_BARRIERS else 10
+    return on_cpu() and n <= largest and batch >= _MIN_LANES
 
 
 def stages(n: int) -> list[int]:

@@ -26,7 +26,7 @@ class Model:
         stays level after the last iteration.
     metric: The name of the metric that W was learned for.
     classes: The sorted label names, or None if the labels were traced.
-        classifier: What `spdjax fit` adds so that the saved model can predict, or None.
+    classifier: What `spdjax fit` adds so that the saved model can predict, or None.
     """
 
     projection: Array

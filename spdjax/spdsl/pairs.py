@@ -89,8 +89,8 @@ def sample_pairs(
     def follow(
         step: Callable[[Array], Array], available: Array, wanted: int
     ) -> tuple[Array, Array]:
-        partners = lax.scan(lambda seat, _: (step(seat),) * 2, here, length=min(wanted, count - 1))
-        partners = partners[1].T
+        steps = min(wanted, count - 1)
+        partners = lax.scan(lambda seat, _: (step(seat), step(seat)), here, length=steps)[1].T
         used = present[:, None] & (jnp.arange(partners.shape[1]) < available[:, None])
         # Two samples that each take every partner would list their pair twice.
         mutual = (available <= wanted)[:, None] & (available <= wanted)[partners]

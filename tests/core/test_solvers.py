@@ -13,7 +13,7 @@ from support import assert_close, base_stack, congruent, rotation, spectral, sym
 
 import spdjax
 from spdjax import Status
-from spdjax.geometry.manifolds import FIXED_RANK_PSD, GRASSMANN, SPD, spd_log
+from spdjax.geometry.manifolds import FIXED_RANK_PSD, GRASSMANN, SPD, spd_geodesic
 from spdjax.optim import accelerated, riemannian, simplex
 
 pytestmark = pytest.mark.usefixtures("x64")
@@ -51,7 +51,7 @@ def test_spd_geometry(theirs, x, rng):
     assert_close(jax.jit(SPD.inner)(a, u, v), oracle.inner_product(a, u, v), 1e-12)
     assert_close(jax.jit(SPD.gradient)(a, u), oracle.euclidean_to_riemannian_gradient(a, u), 1e-12)
     assert_close(jax.jit(SPD.retract)(a, u), oracle.exp(a, u), 1e-12)
-    assert_close(jax.jit(spd_log)(a, b), oracle.log(a, b), 1e-12)
+    assert_close(jax.jit(spd_geodesic)(a, b, 0.3), oracle.exp(a, 0.3 * oracle.log(a, b)), 1e-12)
     carrier = scipy.linalg.sqrtm(b @ np.linalg.inv(a)).real
     assert_close(jax.jit(SPD.transport)(a, b, u), congruent(carrier, u), 1e-12)
 
