@@ -6,7 +6,8 @@ python -m experiments.accuracy_checks --data_dir=DATA
 import argparse
 import operator
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from experiments import idlsc_tables
 from experiments.papers import runner, tables
@@ -25,6 +26,7 @@ IDLSC = idlsc_tables.EXPERIMENT._replace(
 PARSER = runner.make_parser(__doc__, SPDSL, IDLSC)
 _DRAWS = 5
 PARSER.set_defaults(splits=_DRAWS)
+PARSER.add_argument("--repeats", type=int, default=30, help="Runs of the targets open to chance.")
 
 _RELATIONS = {"≥": operator.ge, "≤": operator.le, ">": operator.gt, "<": operator.lt}
 #: Data, method, field, and the relation to a number or to another method.
@@ -50,8 +52,14 @@ _FIELDS = {
     "codes_accuracy": "accuracy, codes alone",
     "untuned_accuracy": "accuracy, untuned `SVC()` on square roots",
 }
+#: The targets that chance can decide, through the sampled pairs or the drawn textures.
+_REPEATED = {"bci": ("default_aim", "default_stein"), "brodatz16": ("code_svc", "default")}
 _BOTH_PRECISIONS = {"bci": "default_lem", "fpha": "default_lem", "brodatz16": "default"}
 _SETS, _METHODS = SPDSL.sets | IDLSC.sets, SPDSL.methods | IDLSC.methods
+
+
+def _heading(name: str, method: str, field: str) -> list[str]:
+    return [_SETS[name].title, _METHODS[method].title, _FIELDS.get(field, field)]
 
 
 def _target_rows(results: list[Result], dtype: str) -> Iterator[list]:
@@ -59,7 +67,7 @@ def _target_rows(results: list[Result], dtype: str) -> Iterator[list]:
         rival = bound if isinstance(bound, str) else method
         cells = [tables.cell(results, name, m, dtype) for m in (method, rival)]
         runs, others = tables.on_common_splits(cells)
-        row = [_SETS[name].title, _METHODS[method].title, _FIELDS.get(field, field)]
+        row = _heading(name, method, field)
         if not runs:
             yield [*row, "", "", 0, tables.NOT_RUN]
             continue
@@ -72,6 +80,21 @@ def _target_rows(results: list[Result], dtype: str) -> Iterator[list]:
         met = _RELATIONS[relation](tables.mean(runs, field), limit)
         measured = tables.number(runs, field, digits)
         yield [*row, target, measured, len(runs), "met" if met else "**missed**"]
+
+
+def _repeat_rows(results: list[Result], dtype: str) -> Iterator[list]:
+    """How often each accuracy target is met by a further seed, or a further five draws."""
+    for name, method, field, relation, bound in _TARGETS:
+        runs = tables.cell(results, name, method, dtype)
+        if method not in _REPEATED.get(name, ()) or "accuracy" not in field or not runs:
+            continue
+        limit, size = bound, _DRAWS
+        if isinstance(bound, str):
+            limit, size = tables.mean(tables.cell(results, name, bound, dtype)), 1
+        means = [tables.mean(runs[i - size : i], field) for i in range(size, len(runs) + 1, size)]
+        met = sum(_RELATIONS[relation](mean, limit) for mean in means)
+        spread = f"{tables.spread(runs, field)} ({len(runs)})"
+        yield [*_heading(name, method, field), spread, f"{met} of {len(means)}"]
 
 
 def _precision_rows(results: list[Result]) -> Iterator[list]:
@@ -91,22 +114,33 @@ def _fixed_rows(results: list[Result], dtype: str) -> Iterator[list]:
         yield [record.title, *(tables.accuracy(runs).replace(" (1)", "") for runs in cells)]
 
 
+def _run(experiment: runner.Experiment, flags: argparse.Namespace, splits: int) -> None:
+    def run(name: str, methods: Sequence[str], **changes: Any) -> None:
+        chosen = {method: experiment.methods[method] for method in methods}
+        part = experiment._replace(sets={name: experiment.sets[name]}, methods=chosen)
+        runner.run(part, argparse.Namespace(**vars(flags) | {"splits": splits} | changes))
+
+    for name in experiment.sets:
+        run(name, list(experiment.methods))
+        if name in _BOTH_PRECISIONS:
+            run(name, [_BOTH_PRECISIONS[name]], dtype="float32")
+        if name in _REPEATED:
+            run(name, _REPEATED[name], splits=flags.repeats)
+
+
 def main(flags: argparse.Namespace) -> None:
-    for experiment, splits in (SPDSL, min(flags.splits, 1)), (IDLSC, flags.splits):
-        settings = vars(flags) | {"splits": splits}
-        runner.run(experiment, argparse.Namespace(**settings))
-        for name in experiment.sets.keys() & _BOTH_PRECISIONS.keys():
-            method = _BOTH_PRECISIONS[name]
-            one = experiment._replace(
-                sets={name: _SETS[name]}, methods={method: experiment.methods[method]}
-            )
-            runner.run(one, argparse.Namespace(**settings | {"dtype": "float32"}))
-    results = [r for r in SPDSL.results(flags) + IDLSC.results(flags) if r["split"] < _DRAWS]
+    _run(SPDSL, flags, min(flags.splits, 1))
+    _run(IDLSC, flags, flags.splits)
+    fixed, drawn = SPDSL.results(flags), IDLSC.results(flags)
+    results = [r for r in fixed if r["split"] == 0] + [r for r in drawn if r["split"] < _DRAWS]
     fixed_head = ["Method", *(data_set.title for data_set in SPDSL.sets.values())]
     target_head = ["Data", "Method", "Measure", "Target", "Measured", "Splits", "Outcome"]
     texts = {
         "Fixed protocols": tables.table(fixed_head, _fixed_rows(results, flags.dtype)),
         "Targets": tables.table(target_head, _target_rows(results, flags.dtype)),
+        "Repeats": tables.table(
+            [*target_head[:3], "All runs", "Met"], _repeat_rows(fixed + drawn, flags.dtype)
+        ),
         "Precision": tables.table(
             ["Data", "Splits", "float64", "float32"], _precision_rows(results)
         ),

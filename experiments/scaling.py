@@ -4,6 +4,7 @@ python -m experiments.scaling
 """
 
 import multiprocessing
+import statistics
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -16,6 +17,7 @@ from experiments import measure
 from spdjax import idlsc, spdsl
 
 SHARE = flags.DEFINE_float("share", 1.0, "Scale every job's number of matrices by this.")
+SECONDS = flags.DEFINE_float("seconds", 40, "Repeat each job for this long.", 1e-9)
 
 
 def reduce(x: np.ndarray, labels: np.ndarray) -> Callable[[], Any]:
@@ -41,10 +43,16 @@ JOBS = (
 )
 
 
-def run_job(prepare: Callable[..., Callable[[], Any]], n: int, count: int) -> tuple[float, int]:
+def run_job(
+    prepare: Callable[..., Callable[[], Any]], n: int, count: int, seconds: float
+) -> tuple[float, int]:
+    """The median time, and the peak memory."""
+    times: list[float] = []
     with measure.peak_memory() as memory:
-        seconds = measure.timed(prepare(*measure.mixed_sources(count, n)))[0]
-    return seconds, memory[1]
+        job = prepare(*measure.mixed_sources(count, n))
+        while sum(times) < seconds:
+            times.append(measure.timed(job)[0])
+    return statistics.median(times), memory[1]
 
 
 def main(_: list[str]) -> None:
@@ -53,7 +61,7 @@ def main(_: list[str]) -> None:
     for name, prepare, n, counts in JOBS:
         for count in (round(count * SHARE.value) for count in counts):
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                seconds, peak = pool.submit(run_job, prepare, n, count).result()
+                seconds, peak = pool.submit(run_job, prepare, n, count, SECONDS.value).result()
             cells = name, f"{count:,}", measure.duration(seconds), f"{peak / 1e9:.2f} GB"
             print(measure.table_row(cells), flush=True)
 

@@ -71,7 +71,8 @@ def _reduction(trial: Trial, start: Settings, grid: dict) -> Result:
     def predict(settings: Settings, fit: np.ndarray, held: np.ndarray) -> np.ndarray:
         # A fold's held-out samples get weight zero, so every fit shares one compilation.
         weights = np.isin(trial.train, fit).astype(x.dtype)
-        model = spdsl.fit(x, labels, trial.size, weights=weights, progress=False, **settings)
+        settings = settings | {"weights": weights, "seed": trial.seed, "progress": False}
+        model = spdsl.fit(x, labels, trial.size, **settings)
         return nearest_after(model, trial, fit, held)
 
     return trial.evaluate(predict, start, grid)

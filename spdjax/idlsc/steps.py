@@ -16,7 +16,7 @@ from spdjax.idlsc import coding, objective
 from spdjax.idlsc.model import Model
 from spdjax.linalg.cholesky import Factored, factorize
 from spdjax.linalg.products import matmul, symmetrize
-from spdjax.linalg.tiling import by_sample
+from spdjax.linalg.tiling import by_sample, whole
 from spdjax.optim import accelerated
 from spdjax.optim.progress import (
     Progress,
@@ -96,7 +96,7 @@ def begin(
             random / random.sum(1, keepdims=True), (len(x),), coding.first_code_step(atoms)
         )
     progress = start_progress(numbers.max_iter, settings.capacity, x.dtype)
-    return problem, Solver(accelerated.init(atoms), codes, progress)
+    return problem, Solver(whole(accelerated.init(atoms)), codes, progress)
 
 
 def _atom_cost(x: Factored, weights: Array, codes: Array, locality: Array, atoms: Array) -> Array:
@@ -164,7 +164,8 @@ def _algorithm_1(settings: Settings, problem: Problem, solver: Solver) -> Solver
 @functools.partial(jax.jit, static_argnums=0)
 def advance(settings: Settings, problem: Problem, solver: Solver, steps: Array) -> Solver:
     step = _algorithm_1 if settings.slots is None else _recode_and_move
-    return iterate(functools.partial(step, settings, problem), solver, steps)
+    solver = iterate(functools.partial(step, settings, problem), solver, steps)
+    return solver._replace(atoms=whole(solver.atoms))
 
 
 @functools.partial(jax.jit, static_argnums=0)
