@@ -59,17 +59,14 @@ def edges_of(mask: Array) -> Edges:
     )
 
 
-def sample_pairs(
-    key: Array, classes: Array, present: Array, signature: Array, within: int, between: int
-) -> Edges:
+def sample_pairs(seats: Array, classes: Array, present: Array, within: int, between: int) -> Edges:
     """For each sample, up to `within` random partners of its class and `between` of the others.
 
-    The samples sit round a ring, and each takes those that follow it. So all are chosen equally
-    often, which makes the sample far less noisy than independent draws, and successive pairs
+    The samples sit round a ring in the order of `seats`, and each takes those that follow it. So
+    all are chosen equally often, which is less noisy than independent draws, and successive pairs
     share their matrices, which keeps those in the cache.
     """
     count, total = len(classes), present.sum(dtype=jnp.int32)
-    seats = _seating(key, classes, present, signature)
     classes, present = classes[seats], present[seats]
     here, sizes = jnp.arange(count, dtype=jnp.int32), class_sizes(classes, present)
 
@@ -105,7 +102,7 @@ def sample_pairs(
     return _used_first(Edges(first.ravel(), seats[partners].ravel(), multiplicity.ravel()))
 
 
-def _seating(key: Array, classes: Array, present: Array, signature: Array) -> Array:
+def seating(key: Array, classes: Array, present: Array, signature: Array) -> Array:
     """A random order in which each class is spread evenly, and padding comes last.
 
     The draw is laid over the samples sorted by `signature`, a number that describes each matrix,

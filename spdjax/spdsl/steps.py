@@ -20,13 +20,15 @@ from spdjax.linalg.cholesky import factorize
 from spdjax.linalg.functions import logm
 from spdjax.linalg.products import congruence, diagonal, matmul, safe_sqrt, symmetrize
 from spdjax.linalg.spectrum import symmetric_spectrum
-from spdjax.linalg.tiling import by_sample, tiled
+from spdjax.linalg.tiling import by_sample, take, tiled
 from spdjax.optim import riemannian
 from spdjax.optim.progress import start_progress
 from spdjax.spdsl import objective, pairs
 from spdjax.spdsl.model import Model
 
 MANIFOLDS = {"psd": FIXED_RANK_PSD, "grassmann": GRASSMANN}
+# The start needs a logarithm of each full-size matrix, and this many are plenty to choose it by.
+_START_SAMPLES = 8192
 
 
 class Settings(NamedTuple):
@@ -79,6 +81,7 @@ def _objective(settings: Settings, problem: Problem) -> riemannian.Objective:
 @functools.partial(jax.jit, static_argnums=0)
 def _class_scatter(slots: int | None, whitened: Array, labels: Array, weights: Array) -> Array:
     """Σ over the classes of share x (mean logarithm)²: large where the classes differ."""
+    weights /= weights.sum()
     classes, slots = (pairs.class_index(labels), len(labels)) if slots is None else (labels, slots)
     tile = tuning.batch_tile(4 * whitened[0].size)
     logs = tiled(lambda x: logm(factorize(x, symmetric=True), False), whitened, tile)
@@ -87,6 +90,11 @@ def _class_scatter(slots: int | None, whitened: Array, labels: Array, weights: A
     scaled = sums * jnp.where(shares > 0, jax.lax.rsqrt(shares), 0)[:, None, None]
     scaled = scaled.reshape(-1, logs.shape[-1])
     return matmul(scaled.T, scaled)
+
+
+@jax.jit
+def _first_seated(arrays: tuple[Array, ...], seats: Array) -> Any:
+    return take(arrays, seats[:_START_SAMPLES])
 
 
 def _leading_directions(scatter: Array) -> Array:
@@ -102,10 +110,12 @@ def _first_channels(frame: Frame, dim: int) -> Array:
 @functools.partial(jax.jit, static_argnums=0)
 def _sampled_graph(
     sample: tuple[int, int], data: Whitened, labels: Array, seed: Array
-) -> objective.Graph:
-    classes, signature = pairs.class_index(labels), diagonal(data.x).sum(-1)
-    edges = pairs.sample_pairs(jax.random.key(seed), classes, data.weights > 0, signature, *sample)
-    return objective.sampled_graph(edges, classes, data.weights)
+) -> tuple[objective.Graph, Array]:
+    """The graph, and a random order of the samples in which every part holds the classes fairly."""
+    classes, present = pairs.class_index(labels), data.weights > 0
+    seats = pairs.seating(jax.random.key(seed), classes, present, diagonal(data.x).sum(-1))
+    edges = pairs.sample_pairs(seats, classes, present, *sample)
+    return objective.sampled_graph(edges, classes, data.weights), seats
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -150,21 +160,21 @@ def begin(
     The stages are compiled apart, so that other sizes, metrics and presets reuse most.
     """
     metric, data = get_metric(settings.metric), whiten_stack(x, weights, numbers.shrinkage)
-    scatter = unreduced = None
-    if settings.paper:
-        work, original = _unwhitened(x, data)
-    else:
-        # The identity that fills null directions is never seen, since W is zero there.
-        work = original = data.x
-        slots = None if classes is None else 16 * math.ceil(len(classes) / 16)
-        scatter = _class_scatter(slots, work, labels, data.weights)
+    # The identity that fills null directions is never seen, since W is zero there.
+    work, original = _unwhitened(x, data) if settings.paper else (data.x, data.x)
+    scatter, unreduced, sample = None, None, (work, labels, data.weights)
     if settings.paper or settings.pairs == "neighbors":
         unreduced = _all_pairs(metric, settings.paper, original)
     if settings.sample is not None:
-        graph = _sampled_graph(settings.sample, data, labels, numbers.seed)
+        graph, seats = _sampled_graph(settings.sample, data, labels, numbers.seed)
+        if len(seats) > _START_SAMPLES:
+            sample = _first_seated(sample, seats)
     else:
         distances = unreduced if settings.pairs == "neighbors" else None
         graph = _masked_graph(metric, settings.embedding, distances, labels, data.weights, numbers)
+    if not settings.paper:
+        slots = None if classes is None else 16 * math.ceil(len(classes) / 16)
+        scatter = _class_scatter(slots, *sample)
     problem = Problem(work, graph, None, numbers.tol, data.frame, scatter)
     beta, solver = _first_point(settings, problem, unreduced, data.weights, numbers)
     return problem._replace(beta=beta), solver, data

@@ -115,10 +115,15 @@ def test_neighbor_graph(x):
         assert np.array_equal(build(distances, labels, present, given, 3), np.pad(expected, (0, 2)))
 
 
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def draw(labels, present, signature, within, between):
+    seats = pairs.seating(jax.random.key(0), labels, present, signature)
+    return pairs.sample_pairs(seats, labels, present, within, between)
+
+
 def test_sampled_pairs_keep_to_their_budget(rng):
     labels, present = rng.permutation([0] + [1] * 3 + [2] * 20 + [3] * 16), np.arange(40) != 7
-    draw = jax.jit(pairs.sample_pairs, static_argnums=(4, 5))
-    edges = draw(jax.random.key(0), labels, present, rng.random(40), 4, 6)
+    edges = draw(labels, present, rng.random(40), 4, 6)
     counts = np.zeros((40, 40), int)
     np.add.at(counts, edges[:2], edges.multiplicity)
     same = labels[:, None] == labels
@@ -256,9 +261,16 @@ def test_transform_is_differentiable(x64, reduction, x, rng):
 
 def test_sampled_pairs_choose_every_sample_about_equally(rng):
     labels = rng.permutation(np.arange(400) % 4)
-    draw = jax.jit(pairs.sample_pairs, static_argnums=(4, 5))
-    first, second, _ = draw(jax.random.key(0), labels, np.ones(400, bool), rng.random(400), 10, 40)
+    first, second, _ = draw(labels, np.ones(400, bool), rng.random(400), 10, 40)
     same = labels[first] == labels[second]
     assert np.all(np.bincount(second[same]) == 10)
     assert np.abs(np.bincount(second[~same]) - 40).max() <= 4  # independent draws stray by 20
     assert len(np.unique(np.sort([first, second], axis=0), axis=1).T) == 400 * 50
+
+
+def test_a_large_fit_starts_from_a_fair_sample(rng):
+    labels = np.repeat([0, 1], [8500, 500])  # the first 8192 hold one class
+    signals = rng.standard_normal((9000, 3, 20))
+    signals[labels == 1, 2] *= 2
+    model = spdsl.fit(spdjax.covariance(signals), labels, 1, max_iter=0)
+    assert np.abs(model.projection[:2]).max() < 0.05 * model.projection[2, 0]
