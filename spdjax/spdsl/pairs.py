@@ -59,15 +59,14 @@ def edges_of(mask: Array) -> Edges:
     )
 
 
-def sample_pairs(seats: Array, classes: Array, present: Array, within: int, between: int) -> Edges:
+def sample_pairs(classes: Array, present: Array, within: int, between: int) -> Edges:
     """For each sample, up to `within` random partners of its class and `between` of the others.
 
-    The samples sit round a ring in the order of `seats`, and each takes those that follow it. So
-    all are chosen equally often, which is less noisy than independent draws, and successive pairs
-    share their matrices, which keeps those in the cache.
+    The samples, in the order of `seating`, sit round a ring, and each takes those that follow it.
+    So all are chosen equally often, which is less noisy than independent draws, and successive
+    pairs lie together in memory.
     """
     count, total = len(classes), present.sum(dtype=jnp.int32)
-    classes, present = classes[seats], present[seats]
     here, sizes = jnp.arange(count, dtype=jnp.int32), class_sizes(classes, present)
 
     by_class = jnp.lexsort((classes, ~present)).astype(jnp.int32)
@@ -97,9 +96,9 @@ def sample_pairs(seats: Array, classes: Array, present: Array, within: int, betw
     partners, multiplicity = map(
         jnp.hstack, zip(friends, follow(next_other, total - sizes, between), strict=True)
     )
-    first = jnp.broadcast_to(seats[:, None], partners.shape)
+    first = jnp.broadcast_to(here[:, None], partners.shape)
     multiplicity = multiplicity.astype(jnp.int32)
-    return _used_first(Edges(first.ravel(), seats[partners].ravel(), multiplicity.ravel()))
+    return _used_first(Edges(first.ravel(), partners.ravel(), multiplicity.ravel()))
 
 
 def seating(key: Array, classes: Array, present: Array, signature: Array) -> Array:

@@ -92,11 +92,6 @@ def _class_scatter(slots: int | None, whitened: Array, labels: Array, weights: A
     return matmul(scaled.T, scaled)
 
 
-@jax.jit
-def _first_seated(arrays: tuple[Array, ...], seats: Array) -> Any:
-    return take(arrays, seats[:_START_SAMPLES])
-
-
 def _leading_directions(scatter: Array) -> Array:
     return symmetric_spectrum(symmetrize(scatter))[1][:, ::-1]
 
@@ -109,13 +104,18 @@ def _first_channels(frame: Frame, dim: int) -> Array:
 
 @functools.partial(jax.jit, static_argnums=0)
 def _sampled_graph(
-    sample: tuple[int, int], data: Whitened, labels: Array, seed: Array
-) -> tuple[objective.Graph, Array]:
-    """The graph, and a random order of the samples in which every part holds the classes fairly."""
-    classes, present = pairs.class_index(labels), data.weights > 0
-    seats = pairs.seating(jax.random.key(seed), classes, present, diagonal(data.x).sum(-1))
-    edges = pairs.sample_pairs(seats, classes, present, *sample)
-    return objective.sampled_graph(edges, classes, data.weights), seats
+    sample: tuple[int, int], data: Whitened, x: Array, labels: Array, seed: Array
+) -> tuple[objective.Graph, Array, tuple[Array, ...]]:
+    """The graph, x in the order that it refers to, and a fair sample of (x, labels, weights)."""
+    classes, signature = pairs.class_index(labels), diagonal(data.x).sum(-1)
+    seats = pairs.seating(jax.random.key(seed), classes, data.weights > 0, signature)
+    classes, seated = classes[seats], take((x, labels, data.weights), seats)
+    edges = pairs.sample_pairs(classes, seated[2] > 0, *sample)
+    return (
+        objective.sampled_graph(edges, classes, seated[2]),
+        seated[0],
+        take(seated, slice(_START_SAMPLES)),
+    )
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -166,9 +166,7 @@ def begin(
     if settings.paper or settings.pairs == "neighbors":
         unreduced = _all_pairs(metric, settings.paper, original)
     if settings.sample is not None:
-        graph, seats = _sampled_graph(settings.sample, data, labels, numbers.seed)
-        if len(seats) > _START_SAMPLES:
-            sample = _first_seated(sample, seats)
+        graph, work, sample = _sampled_graph(settings.sample, data, work, labels, numbers.seed)
     else:
         distances = unreduced if settings.pairs == "neighbors" else None
         graph = _masked_graph(metric, settings.embedding, distances, labels, data.weights, numbers)

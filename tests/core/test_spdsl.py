@@ -118,7 +118,8 @@ def test_neighbor_graph(x):
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def draw(labels, present, signature, within, between):
     seats = pairs.seating(jax.random.key(0), labels, present, signature)
-    return pairs.sample_pairs(seats, labels, present, within, between)
+    edges = pairs.sample_pairs(labels[seats], present[seats], within, between)
+    return edges._replace(first=seats[edges.first], second=seats[edges.second])
 
 
 def test_sampled_pairs_keep_to_their_budget(rng):
