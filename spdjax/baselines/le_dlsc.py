@@ -59,9 +59,8 @@ class LEDLSC(TransformerMixin, Baseline):
             x = call.stack(x, "x")
             count, reference = atom_count(self.n_atoms, x), mean(x)
             vectors = to_tangent(x, reference)
-            chosen = np.random.default_rng(boundary.as_seed(self.random_state)).permutation(len(x))[
-                :count
-            ]
+            rng = np.random.default_rng(boundary.as_seed(self.random_state))
+            chosen = rng.permutation(len(x))[:count]
             atoms, codes, history = normalize(vectors[chosen]), np.zeros((len(x), count)), []
             for _ in range(max_iter):
                 codes, costs = _codes(call, vectors, codes, atoms, options)

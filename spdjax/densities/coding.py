@@ -13,6 +13,7 @@ from spdjax.idlsc.coding import SparseCodes
 from spdjax.linalg import tuning
 from spdjax.linalg.products import einsum, epsilon
 from spdjax.linalg.tiling import select, tiled
+from spdjax.optim.simplex import single_atom
 
 _MAX_ROUNDS = 40
 
@@ -79,7 +80,7 @@ def _code_tile(
         running &= ((length > 0) & ~settled) | (rounds == 0)
         return rounds + 1, code, here, best, lowest, running
 
-    code = newton.single_atom(index[:, 0], slots, p.dtype)
+    code = single_atom(index[:, 0], slots, p.dtype)
     nearest = point_of(code)
     guess = nearest._replace(mixture=(p + nearest.mixture) / 2)
     start = 0, code, guess, code, (1 + locality) * closest[:, 0], jnp.ones(len(p), bool)

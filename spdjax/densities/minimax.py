@@ -13,6 +13,7 @@ from spdjax.densities import newton
 from spdjax.densities.divergences import divergences, entropies
 from spdjax.densities.histograms import densify, weighted_set
 from spdjax.linalg.products import epsilon, matmul
+from spdjax.optim.simplex import single_atom
 from spdjax.status import ConvergenceWarning
 
 
@@ -84,6 +85,6 @@ def _maximize(p: Array, tol: Array, max_iter: Array) -> tuple[Center, Array]:
 
     uniform = jnp.full(count, 1 / count, p.dtype)
     farthest = divergences(p, mixture(uniform)).argmax()[None]
-    start = 0, uniform, newton.single_atom(farthest, min(count, bins + 1), p.dtype), gap_at(uniform)
+    start = 0, uniform, single_atom(farthest, min(count, bins + 1), p.dtype), gap_at(uniform)
     _, weights, _, gap = lax.while_loop(lambda s: (s[0] < max_iter) & (s[3] > tol), step, start)
     return Center(mixture(weights), weights + 0 * gap), gap

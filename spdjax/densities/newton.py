@@ -38,12 +38,6 @@ def solve_quadratic(
     return found.indices, found.weights
 
 
-def single_atom(index: Array, slots: int, dtype: np.dtype) -> tuple[Array, Array]:
-    """All the weight of each problem on one atom."""
-    first = jnp.broadcast_to(jnp.arange(slots) == 0, (len(index), slots))
-    return jnp.where(first, index[:, None], 0).astype(jnp.int32), first.astype(dtype)
-
-
 def best_length(values: Array) -> Array:
     """From the objective (..., lengths), the longest step that is lowest to within rounding."""
     lowest = values.min(-1, keepdims=True)

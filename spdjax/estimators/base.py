@@ -1,4 +1,4 @@
-"""What the estimators share: tags, input as NumPy, seeds, and the training data's range."""
+"""What the estimators share: tags, input as NumPy, and the training data's range."""
 
 from typing import Any, NamedTuple
 

@@ -1,7 +1,7 @@
 """The simplex: projection onto it, and exactly sparse least squares over it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
@@ -43,12 +43,17 @@ def support_of(indices: Array, weights: Array, columns: Array) -> Support:
     return Support(indices, weights, columns, to_lanes(gram(columns)))
 
 
-def vertex(column: Callable[[Array], Array], index: Array, slots: int) -> Support:
-    """All the weight on one column."""
-    entries = column(index)
+def single_atom(index: Array, slots: int, dtype: Any) -> tuple[Array, Array]:
+    """The indices and weights that put all of each problem's weight on one column."""
     first = jnp.broadcast_to(jnp.arange(slots) == 0, (len(index), slots))
-    weights = first.astype(entries.dtype)
-    return support_of(first * index[:, None], weights, weights[..., None] * entries[:, None])
+    return jnp.where(first, index[:, None], 0).astype(jnp.int32), first.astype(dtype)
+
+
+def vertex(column: Callable[[Array], Array], index: Array, slots: int) -> Support:
+    """The support of `single_atom`."""
+    entries = column(index)
+    indices, weights = single_atom(index, slots, entries.dtype)
+    return support_of(indices, weights, weights[..., None] * entries[:, None])
 
 
 def _insert(support: Support, slot: Array, index: Array, entries: Array) -> Support:
