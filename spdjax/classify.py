@@ -13,6 +13,7 @@ from spdjax.records import record, static
 from spdjax.remedies import project_to_range
 
 FEATURES = ("both", "embed", "sqrt")
+KERNELS = ("exponential", "gaussian")
 #: The most kernel values or votes that an SVM holds at a time.
 _BLOCK_ELEMENTS = 2**22
 
@@ -89,16 +90,17 @@ class Balance:
 
 @record("svm")
 class SupportVectors:
-    """A one-against-one SVM with a Gaussian kernel, in LIBSVM's layout.
+    """A one-against-one SVM, in LIBSVM's layout.
 
     Attributes:
         vectors: (S, d), class by class.
         counts: (classes,), how many of them each class has.
         coefficients: (classes - 1, S), each vector's signed weight against each other class.
         intercepts: One for each pair of classes i < j. A positive decision is a vote for i.
-        gamma: The kernel is exp(-gamma d²).
+        gamma: The kernel's sharpness.
         features: What the vectors are: see `code_features`.
         balance: For "both", and otherwise None.
+        kernel: See `kernel_values`.
     """
 
     vectors: Any
@@ -109,19 +111,21 @@ class SupportVectors:
     features: str = static()
     classes: tuple = static()
     balance: Balance | None = None
+    kernel: str = static(default="gaussian")
 
-    def scores(self, vectors: np.ndarray) -> np.ndarray:
+    def scores(self, parts: list[np.ndarray]) -> np.ndarray:
         """The pairs that each class wins, (N, classes), with ties broken by the margins.
 
-        With two classes, these are the margins themselves.
+        With two classes, these are the margins themselves. `parts` come from `code_features`.
         """
+        vectors = joined(parts, self.balance)
         rows = max(1, _BLOCK_ELEMENTS // max(len(self.vectors), len(self.classes) ** 2))
         blocks = np.split(np.asarray(vectors, np.float64), range(rows, len(vectors), rows))
         return np.concatenate([self._votes(block) for block in blocks])
 
     def _votes(self, x: np.ndarray) -> np.ndarray:
-        squares = (x**2).sum(1)[:, None] + (self.vectors**2).sum(1) - 2 * x @ self.vectors.T
-        kernel, ends = np.exp(-self.gamma * squares), np.cumsum(self.counts)
+        kernel = kernel_values(x, self.vectors, self.kernel, self.gamma)
+        ends = np.cumsum(self.counts)
         parts = map(slice, ends - self.counts, ends)
         sums = np.stack([kernel[:, part] @ self.coefficients[:, part].T for part in parts], 1)
         i, j = np.triu_indices(len(self.classes), 1)
@@ -145,7 +149,7 @@ def scores(model: Any, x: Any) -> np.ndarray:
     if isinstance(model, spdsl.Model):
         x = spdsl.transform(model, x)
     elif isinstance(classifier, SupportVectors):
-        x = joined(code_features(model, x, classifier.features), classifier.balance)
+        x = code_features(model, x, classifier.features)
     return classifier.scores(x)
 
 
@@ -184,6 +188,17 @@ def code_features(model: Any, x: Any, features: str) -> list[np.ndarray]:
 def joined(parts: list[np.ndarray], balance: Balance | None) -> np.ndarray:
     """The parts side by side, the first through the `balance` if there is one."""
     return np.hstack([parts[0] if balance is None else balance.apply(parts[0]), *parts[1:]])
+
+
+def kernel_values(x: np.ndarray, y: np.ndarray, kernel: str, gamma: float) -> np.ndarray:
+    """exp(-gamma d) for "exponential" and exp(-gamma d²) for "gaussian", between rows."""
+    values = x @ (-2 * y.T)  # worked on in place, as it may fill most of the memory
+    values += (x**2).sum(1)[:, None]
+    values += (y**2).sum(1)
+    if kernel == "exponential":
+        np.sqrt(np.maximum(values, 0, out=values), out=values)
+    values *= -gamma
+    return np.exp(values, out=values)
 
 
 def encode(model: Any, x: Any, *, sparse: bool = False) -> Any:

@@ -10,9 +10,9 @@ T = TypeVar("T")
 KINDS: dict[str, type] = {}
 
 
-def static() -> Any:
+def static(default: Any = dataclasses.MISSING) -> Any:
     """Declares a field as hashable metadata. Strings cannot be pytree leaves under vmap."""
-    return dataclasses.field(metadata={"static": True})
+    return dataclasses.field(default=default, metadata={"static": True})
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static,))

@@ -14,7 +14,7 @@ from experiments.papers.spdsl_methods import tangent_vectors
 from experiments.papers.storage import Result, cpu_timed
 from experiments.papers.trial import Method, Settings, Trial
 from spdjax import baselines, estimators, idlsc
-from spdjax.estimators.svm import fit_balance, fit_svm
+from spdjax.estimators.svm import predict_uncoded
 
 
 class Coder(NamedTuple):
@@ -139,11 +139,10 @@ def _code_svc(trial: Trial, start: Settings, grid: dict) -> Result:
 
 
 def _whitened_tangent_svm(trial: Trial, start: Settings, grid: dict) -> Result:
-    vectors, weights = tangent_vectors(trial).astype(float), np.ones(len(trial.train))
-    classes, codes = np.unique(trial.labels[trial.train], return_inverse=True)
-    vectors = fit_balance(vectors[trial.train], codes, weights).apply(vectors)
-    classifier = fit_svm(vectors[trial.train], codes, weights, **start)
-    return {"accuracy": trial.accuracy(classes[classifier.predict(vectors[trial.test])])}
+    vectors, labels = tangent_vectors(trial), trial.labels[trial.train]
+    classifier = estimators.CodeSVC(**start)
+    predicted = predict_uncoded(classifier, vectors[trial.train], labels, vectors[trial.test])
+    return {"accuracy": trial.accuracy(predicted)}
 
 
 def _ours(title: str, **settings: Any) -> Method:
@@ -157,7 +156,7 @@ def _theirs(title: str, kind: Any) -> Method:
 
 METHODS = {
     "default": _ours("iDLSC, default"),
-    "code_svc": Method("iDLSC, default `CodeSVC`", _code_svc, svm.START, {}),
+    "code_svc": Method("iDLSC, default `CodeSVC`", _code_svc, {}, {}),
     "start": _ours("iDLSC, k-means atoms", max_iter=0),
     "paper": _ours("iDLSC, paper", preset="paper"),
     "riem_sc": _theirs("Riem-SC", baselines.RiemSC),
@@ -165,5 +164,5 @@ METHODS = {
     "kstein_sc": _theirs("kStein-SC", baselines.KSteinSC),
     "le_dlsc": _theirs("LE-DLSC", baselines.LEDLSC),
     "tangent": Method("Tangent + SVM", _tangent_svm, {}, {}),
-    "whitened": Method("Whitened tangent + SVM", _whitened_tangent_svm, svm.START, {}),
+    "whitened": Method("Whitened tangent + SVM", _whitened_tangent_svm, {}, {}),
 }

@@ -13,7 +13,7 @@ from spdjax.cli import files, methods, report
 from spdjax.cli.options import UsageError
 from spdjax.estimators import CodeSVC, TangentSpace
 from spdjax.estimators.base import check_definite, training_set
-from spdjax.estimators.svm import fit_balance, fit_svm
+from spdjax.estimators.svm import predict_uncoded
 
 _Rows = np.ndarray
 
@@ -83,12 +83,7 @@ def _baseline(flags: FlagValues, x: np.ndarray, codes: np.ndarray) -> Callable[[
             vectors = np.sqrt(x / x.sum(1, keepdims=True))
         else:
             vectors = TangentSpace("jeffreys").fit(x[train]).transform(x)
-        present, index = np.unique(codes[train], return_inverse=True)
-        weights = np.ones(len(train))
-        if classifier.features == "both":
-            vectors = fit_balance(vectors[train], index, weights).apply(vectors)
-        svm = fit_svm(vectors[train], index, weights, classifier.nu, classifier.gamma)
-        return present[svm.predict(vectors[test])]
+        return predict_uncoded(classifier, vectors[train], codes[train], vectors[test])
 
     return predict
 

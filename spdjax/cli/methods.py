@@ -14,7 +14,11 @@ _ESTIMATORS = {
     "idlsc": estimators.IDLSC,
     "densities": estimators.HistogramIDLSC,
 }
-_CLASSIFIER_FLAGS = {"knn": ("neighbors",), "mean": (), "svm": ("nu", "gamma", "features")}
+_CLASSIFIER_FLAGS = {
+    "knn": ("neighbors",),
+    "mean": (),
+    "svm": ("kernel", "nu", "gamma", "features"),
+}
 
 
 def classifier_name(flags: FlagValues) -> str:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from spdjax.classify import FEATURES
+from spdjax.classify import FEATURES, KERNELS
 
 HELP = ("--help", "-h", "--helpfull", "--helpshort")
 
@@ -68,8 +68,9 @@ _DICTIONARIES = (
     Flag("n_atoms", int, "The size of the dictionary. Default 80."),
     Flag("locality", float, "More gives sparser codes on nearer atoms."),
     Flag("max_nonzeros", int, "The most atoms in a code. Default 16."),
-    Flag("nu", float, "The SVM's nu, lowered if the class sizes need it. Default 0.2."),
-    Flag("gamma", float, "The SVM kernel's sharpness, over the features' variance. Default 1."),
+    Flag("kernel", KERNELS, "The SVM's kernel. Default exponential."),
+    Flag("nu", float, "The SVM's nu, lowered if need be. Default 0.05, or 0.2 if gaussian."),
+    Flag("gamma", float, "The SVM kernel's sharpness. Default 0.3, or 1 if gaussian."),
     Flag(
         "features",
         FEATURES,

@@ -1,7 +1,7 @@
 """The iDLSC paper's classifier: a ν-SVM on sparse codes."""
 
 import dataclasses
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -9,9 +9,22 @@ from sklearn.svm import NuSVC
 from sklearn.utils import Tags, get_tags
 
 from spdjax import boundary
-from spdjax.classify import FEATURES, Balance, SupportVectors, code_features, joined
+from spdjax.classify import (
+    FEATURES,
+    KERNELS,
+    Balance,
+    SupportVectors,
+    code_features,
+    joined,
+    kernel_values,
+)
 from spdjax.estimators.base import ScoringClassifier, as_weights
 from spdjax.estimators.coding import IDLSC, Coder
+
+#: ν and gamma for each kernel.
+_DEFAULTS = {"exponential": (0.05, 0.3), "gaussian": (0.2, 1.0)}
+#: On the exponential kernel's diagonal. It softens the margin against wrong labels and tied codes.
+_RIDGE = 0.1
 
 
 class CodeSVC(ScoringClassifier, BaseEstimator):
@@ -19,9 +32,12 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
 
     Args:
         coder: An unfitted `IDLSC` or `HistogramIDLSC`, by default `IDLSC()`.
-        nu: At most this share of the samples lie inside the margin. It is lowered to what the
-            most unequal pair of classes allows.
-        gamma: The kernel is exp(-gamma d² / v), where v is the features' total variance.
+        kernel: "exponential" is exp(-gamma d), whose long tail suits classes of unequal spread.
+            "gaussian" is exp(-gamma d²), and needs no N x N matrix. The distance d is in units of
+            the features' total standard deviation.
+        nu: At most this share of the samples lie inside the margin: by default 0.05, or 0.2 for
+            "gaussian". It is lowered to what the most unequal pair of classes allows.
+        gamma: By default 0.3, or 1 for "gaussian".
         features: "embed", which knows the atoms' geometry, "sqrt" for the square roots of the
             codes, or "both", with the first whitened within the classes.
 
@@ -32,43 +48,33 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
     """
 
     def __init__(
-        self, coder: Any = None, *, nu: float = 0.2, gamma: float = 1.0, features: str = "both"
+        self,
+        coder: Any = None,
+        *,
+        kernel: str = "exponential",
+        nu: float | None = None,
+        gamma: float | None = None,
+        features: str = "both",
     ):
         self.coder = coder
+        self.kernel = kernel
         self.nu = nu
         self.gamma = gamma
         self.features = features
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the dictionary, which does not see the labels, and then the SVM."""
-        nu = boundary.check_number(self.nu, "nu", 0, 1, above=True)
-        gamma = boundary.check_number(self.gamma, "gamma", 0, above=True)
-        boundary.check_choice(self.features, "features", FEATURES)
         coder = clone(self._coder())
         x = coder._samples(X)
         weights = as_weights(sample_weight, len(x))
         codes, classes = boundary.encode_labels(y, len(x), weights=weights)
+        kept = slice(None) if weights.all() else weights > 0
+        settings = _checked_settings(self, codes[kept], weights[kept])
         model = coder.fit(x, sample_weight=weights).model_
-        if not weights.all():
-            x, codes, weights = (array[weights > 0] for array in (x, codes, weights))
-        parts, balance = code_features(model, x, self.features), None
-        if self.features == "both":
-            balance = fit_balance(parts[0], codes, weights, _variance(parts[1], weights))
-        svm = fit_svm(joined(parts, balance), codes, weights, nu, gamma)
-        # scikit-learn turns LIBSVM's signs round when there are two classes.
-        sign = -1 if len(svm.classes_) == 2 else 1
-        classifier = SupportVectors(
-            vectors=svm.support_vectors_,
-            counts=svm.n_support_,
-            coefficients=sign * svm.dual_coef_,
-            intercepts=sign * svm.intercept_,
-            gamma=np.float64(svm.gamma),
-            features=self.features,
-            classes=classes or (),
-            balance=balance,
-        )
+        parts = code_features(model, x[kept], self.features)
+        classifier = _fit_svm(parts, codes[kept], weights[kept], settings, classes or ())
         self.model_ = dataclasses.replace(model, classifier=classifier)
-        self.coder_, self.nu_ = coder, svm.nu
+        self.coder_, self.nu_ = coder, settings.nu
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
@@ -87,21 +93,92 @@ class CodeSVC(ScoringClassifier, BaseEstimator):
         return tags
 
 
-def fit_svm(
-    vectors: np.ndarray, codes: np.ndarray, weights: np.ndarray, nu: float, gamma: float
-) -> NuSVC:
-    """A `NuSVC` with a feasible ν, and with `gamma` relative to the vectors' total variance."""
-    weights = weights / weights.mean()
+class Settings(NamedTuple):
+    kernel: str
+    nu: float
+    gamma: float
+    features: str
+
+
+def _checked_settings(estimator: CodeSVC, codes: np.ndarray, weights: np.ndarray) -> Settings:
+    """The estimator's parameters, checked and made feasible for these samples."""
+    kernel = boundary.check_choice(estimator.kernel, "kernel", KERNELS)
+    features = boundary.check_choice(estimator.features, "features", FEATURES)
+    nu, gamma = _DEFAULTS[kernel]
+    if estimator.nu is not None:
+        nu = boundary.check_number(estimator.nu, "nu", 0, 1, above=True)
+    if estimator.gamma is not None:
+        gamma = boundary.check_number(estimator.gamma, "gamma", 0, above=True)
+    if kernel == "exponential":
+        what = f"The exponential kernel on {len(codes):,} samples"
+        boundary.require_memory(8 * len(codes) ** 2, what, 'Choose the kernel "gaussian".')
     sizes = np.bincount(codes, weights)
     # At the limit itself a class has no free support vector, and the intercept is infinite.
     nu = min(nu, 0.9 * 2 * sizes.min() / (sizes.min() + sizes.max()))
+    return Settings(kernel, nu, gamma, features)
+
+
+def _fit_svm(
+    parts: list[np.ndarray],
+    codes: np.ndarray,
+    weights: np.ndarray,
+    settings: Settings,
+    classes: tuple,
+) -> SupportVectors:
+    """A ν-SVM on one or two sets of vectors, such as `code_features` gives."""
+    weights, balance = weights / weights.mean(), None
+    if settings.features == "both":
+        balance = _fit_balance(parts[0], codes, weights, _embedding_variance(parts, weights))
+    vectors = joined(parts, balance)
     if not np.ptp(vectors, axis=0).any():
         raise ValueError("Every sample has the same code, so there is nothing to classify by.")
-    return NuSVC(nu=nu, gamma=gamma / _variance(vectors, weights)).fit(vectors, codes, weights)
+    variance = _variance(vectors, weights)
+    if settings.kernel == "gaussian":
+        gamma = settings.gamma / variance
+        svm = NuSVC(nu=settings.nu, gamma=gamma).fit(vectors, codes, weights)
+    else:
+        gamma = settings.gamma / variance**0.5
+        gram = kernel_values(vectors, vectors, settings.kernel, gamma)
+        sizes = np.bincount(codes)  # an even ridge would shift the boundary against small classes
+        np.fill_diagonal(gram, 1 + _RIDGE * sizes[codes] / sizes.max())
+        svm = NuSVC(nu=settings.nu, kernel="precomputed").fit(gram, codes, weights)
+    # scikit-learn turns LIBSVM's signs round when there are two classes.
+    sign = -1 if len(svm.classes_) == 2 else 1
+    return SupportVectors(
+        vectors=vectors[svm.support_],
+        counts=svm.n_support_,
+        coefficients=sign * svm.dual_coef_,
+        intercepts=sign * svm.intercept_,
+        gamma=np.float64(gamma),
+        features=settings.features,
+        classes=classes,
+        balance=balance,
+        kernel=settings.kernel,
+    )
 
 
-def fit_balance(
-    vectors: np.ndarray, codes: np.ndarray, weights: np.ndarray, variance: float = 1.0
+def predict_uncoded(
+    estimator: CodeSVC, training: np.ndarray, labels: np.ndarray, test: np.ndarray
+) -> np.ndarray:
+    """What the estimator's SVM predicts if given vectors in place of codes, as a baseline."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    weights = np.ones(len(codes))
+    settings = _checked_settings(estimator, codes, weights)
+    svm = _fit_svm([training.astype(np.float64)], codes, weights, settings, tuple(classes))
+    return classes[svm.scores([test]).argmax(1)]
+
+
+def _embedding_variance(parts: list[np.ndarray], weights: np.ndarray) -> float:
+    """The roots' variance, times the atoms for each dimension if that is over 1.
+
+    With more atoms than dimensions a sample has many codes, so its choice of atoms says less.
+    """
+    embedding, roots = parts[0], parts[-1]
+    return _variance(roots, weights) * max(1, roots.shape[1] / embedding.shape[1])
+
+
+def _fit_balance(
+    vectors: np.ndarray, codes: np.ndarray, weights: np.ndarray, variance: float
 ) -> Balance:
     """Whiten the vectors within their classes, and give them this total `variance`.
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from pyriemann.classification import MDM
+from scipy.spatial.distance import cdist
 from sklearn import neighbors
 from sklearn.svm import NuSVC
 from support import assert_close, base_stack, squared_distances
@@ -15,6 +16,7 @@ from spdjax.estimators import (
     KNeighborsClassifier,
     NearestMeanClassifier,
 )
+from spdjax.estimators.svm import predict_uncoded
 
 X, Y = base_stack()
 NEW, _ = base_stack(1)
@@ -59,7 +61,7 @@ def test_probabilities_do_not_depend_on_the_scale_and_stop_short_of_certainty():
 @pytest.mark.parametrize("labels", [Y, THREE], ids=["two", "three"])
 @pytest.mark.parametrize("features", ["embed", "sqrt"])
 def test_the_saved_svm_decides_as_nusvc_does(labels, features, tmp_path):
-    ours = CodeSVC(IDLSC(4), nu=0.6, features=features).fit(X, labels)
+    ours = CodeSVC(IDLSC(4), kernel="gaussian", nu=0.6, features=features).fit(X, labels)
     codes = [ours.coder_.transform(x) for x in (X, NEW)]
     train, test = (idlsc.embed(ours.model_, c) if features == "embed" else c**0.5 for c in codes)
     peer = NuSVC(nu=0.6, gamma=1 / train.var(0).sum(), break_ties=True).fit(train, labels)
@@ -69,19 +71,43 @@ def test_the_saved_svm_decides_as_nusvc_does(labels, features, tmp_path):
     np.testing.assert_array_equal(predicted, peer.predict(test))
 
 
-def test_the_default_svm_whitens_the_embedding_within_the_classes(tmp_path):
-    ours = CodeSVC(IDLSC(4), nu=0.6).fit(X, Y)
-    codes = ours.coder_.transform(np.concatenate([X, NEW]))
+@pytest.mark.parametrize("size", [2, X.shape[-1]], ids=["overcomplete", "undercomplete"])
+def test_the_default_svm_whitens_the_embedding_within_the_classes(size, tmp_path):
+    known, new = X[:, :size, :size], NEW[:, :size, :size]
+    ours = CodeSVC(IDLSC(4), nu=0.6).fit(known, Y)
+    codes = ours.coder_.transform(np.concatenate([known, new]))
     embedded = idlsc.embed(ours.model_, codes)
     within = sum(np.cov(embedded[:20][label == Y].T) for label in (0, 1))
     shrunk = (20 - 2) * within / np.trace(within) + np.eye(len(within))
     parts = embedded @ np.linalg.inv(np.linalg.cholesky(shrunk)).T, codes**0.5
-    vectors = np.hstack([part / part[:20].var(0).sum() ** 0.5 for part in parts])
-    peer = NuSVC(nu=0.6, gamma=1 / 2).fit(vectors[:20], Y)
-    assert_close(ours.decision_function(NEW), peer.decision_function(vectors[20:]), 1e-3)
+    shares = np.array([1, min(1, len(within) / 4)])
+    scales = np.sqrt(shares / shares.sum() / [part[:20].var(0).sum() for part in parts])
+    vectors = np.hstack([part * scale for part, scale in zip(parts, scales, strict=True)])
+    kernel = np.exp(-0.3 * cdist(vectors, vectors[:20]))
+    peer = NuSVC(nu=0.6, kernel="precomputed").fit(kernel[:20] + 0.1 * np.eye(20), Y)
+    assert_close(ours.decision_function(new), peer.decision_function(kernel[20:]), 1e-3)
     spdjax.save(tmp_path / "model.npz", ours.model_)
-    scores = classify.scores(spdjax.load(tmp_path / "model.npz"), NEW)
-    np.testing.assert_array_equal(scores[:, 1], ours.decision_function(NEW))
+    scores = classify.scores(spdjax.load(tmp_path / "model.npz"), new)
+    np.testing.assert_array_equal(scores[:, 1], ours.decision_function(new))
+
+
+def test_the_default_svm_is_fair_to_a_small_class_and_survives_wrong_labels(rng):
+    def sample(sizes):
+        labels = np.repeat([0, 1], sizes)
+        return rng.normal(size=(len(labels), 6)) + 2.0 * labels[:, None], labels
+
+    test, truth = sample([500, 500])
+    assert np.mean(predict_uncoded(CodeSVC(), *sample([200, 5]), test) == truth) > 0.9
+    vectors, labels = sample([100, 100])
+    labels[::8] ^= 1
+    assert np.mean(predict_uncoded(CodeSVC(), vectors, labels, test) == truth) > 0.9
+
+
+def test_a_kernel_matrix_that_cannot_fit_is_refused_before_the_dictionary(monkeypatch):
+    monkeypatch.setattr("spdjax.boundary.memory.memory_limit", lambda: 2**28)
+    monkeypatch.setattr(IDLSC, "fit", None)
+    with pytest.raises(MemoryError, match='kernel on 8,000 samples .* 0.5 GB.* "gaussian"'):
+        CodeSVC().fit(np.tile(X, (400, 1, 1)), np.tile(Y, 400))
 
 
 def test_nu_is_lowered_for_a_class_of_one():
@@ -120,6 +146,7 @@ def test_kmeans_finds_the_classes():
         (NearestMeanClassifier(), Y + 0.5, "continuous"),
         (CodeSVC(IDLSC(4)), Y[1:], "20 samples; got 19"),
         (CodeSVC(nu=2), Y, "nu must be"),
+        (CodeSVC(kernel="linear"), Y, "kernel must be"),
         (CodeSVC(4), Y, "coder must be"),
     ],
 )
