@@ -141,9 +141,12 @@ def test_an_interrupted_fit_resumes_from_its_checkpoint(run, results, monkeypatc
     assert_close(spdjax.load("model.npz").projection, spdsl.fit(X, Y, 2).projection, 1e-12)
 
 
-@pytest.mark.parametrize("kind", ["neighbors", "nearest_mean", "svm"])
+@pytest.mark.parametrize("kind", ["neighbors", "nearest_mean", "svm", "exponential_svm"])
 def test_stored_models_still_predict_the_same(results, kind):
-    """They are `spdjax fit` of train.npz, with --dim=2 (--neighbors=13) or --n_atoms=4."""
+    """They are `spdjax fit` of train.npz, with --dim=2 (--neighbors=13) or --n_atoms=4.
+
+    "svm" has the Gaussian kernel.
+    """
     Path("model.npz").write_bytes((HERE / "models" / f"{kind}.npz").read_bytes())
     outcome = results("predict --model=model.npz --data=test.mat --scores=scores.npy")
     assert outcome["labels"] == (Y + 1).tolist()
