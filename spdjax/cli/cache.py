@@ -29,6 +29,10 @@ def enable(folder: str | None) -> None:
         return
     jax.config.update("jax_compilation_cache_dir", str(path))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    if jax.__version_info__ < (0, 10) and jax.config.jax_logging_level == "NOTSET":
+        # For each entry that it loads, that XLA logs a false mismatch of CPU features as an error
+        # (openxla/xla#44565). A true one cannot arise: the features are part of the entry's key.
+        jax.config.update("jax_logging_level", "CRITICAL")
 
 
 def _default_folder() -> Path:

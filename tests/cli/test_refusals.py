@@ -67,11 +67,13 @@ def test_help_lists_every_flag(capsys, name):
         assert f"--{flag} " in text.replace("[no]", "")
 
 
-def test_the_cache_is_private_and_filled_by_a_run(folder):
-    command = [sys.executable, "-m", "spdjax", "transform", "--data=test.mat", "--output=z.npy"]
+def test_the_cache_is_private_and_is_filled_and_read_quietly(folder):
+    command = [sys.executable, "-m", "spdjax", "transform", "--data=test.mat"]
     command += [f"--model={MODELS / 'neighbors.npz'}", "--cache_dir=cache"]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
+    for output in ("first.npy", "second.npy"):
+        done = subprocess.run([*command, f"--output={output}"], capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+    np.testing.assert_array_equal(np.load("first.npy"), np.load("second.npy"))
     assert any(Path("cache").iterdir()) and Path("cache").stat().st_mode & 0o077 == 0
 
 
