@@ -82,7 +82,7 @@ def _codes(
     call: boundary.Call, vectors: Any, start: Any, atoms: Any, options: lasso.Options
 ) -> tuple[np.ndarray, np.ndarray]:
     # Any factor of the atoms' Gram matrix serves, and this one is never wider than it is tall.
-    factor = np.linalg.qr(atoms.T, "r").T
+    factor = np.transpose(np.linalg.qr(atoms.T, "r"))
     rows = vectors @ atoms.T, np.sum(vectors**2, 1), start
     return call.map(_code_rows, rows, factor, options, cost=lasso.ROW_COST)
 

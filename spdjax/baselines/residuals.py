@@ -47,7 +47,7 @@ class _ResidualClassifier(PairwiseClassifier):
         within = self.dictionary_.gram[: len(members), : len(members)] * (members @ members.T)
         scores = (codes * (2 * kernel - codes @ within)) @ members
         # An empty code leaves every class the same residual. The nearest atom then decides.
-        return np.where(codes.any(1)[:, None], scores, 1e-12 * members[self._nearest(matrix)])
+        return np.where(codes.any(1, keepdims=True), scores, 1e-12 * members[self._nearest(matrix)])
 
     def _nearest(self, matrix: np.ndarray) -> np.ndarray:
         return matrix.argmin(1)

@@ -17,7 +17,7 @@ def working_dtype(data: Any) -> np.dtype:
         if dtype.hasobject and np.ndim(leaf):
             dtype = working_dtype(np.asarray(leaf).tolist())
         if not jnp.issubdtype(dtype, jnp.floating):
-            if not isinstance(leaf, jax.Array) or jax.config.jax_enable_x64:
+            if not isinstance(leaf, jax.Array) or jax.enable_x64.value:
                 return np.dtype(np.float64)
         elif dtype.itemsize > 4:
             return np.dtype(np.float64)

@@ -83,7 +83,7 @@ def check_semidefinite(x: np.ndarray, name: str) -> None:
 def _check_suspects(x: np.ndarray, indices: np.ndarray, name: str, batch: tuple[int, ...]) -> None:
     """Refuse the faults that no projection or shrinkage mends."""
 
-    def refuse(flags: np.ndarray, fault: str, advice: str) -> None:
+    def refuse(flags: np.ndarray | np.bool_, fault: str, advice: str) -> None:
         if flags.any():
             raise ValueError(f"{subject(name, batch, indices[flags])} {fault}. {advice}")
 

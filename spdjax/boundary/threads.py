@@ -65,7 +65,7 @@ def run_tasks(work: Callable[[Any], None], tasks: Sequence[Any]) -> None:
     """Call `work` on every task, from all cores, at the caller's precision."""
     queue = iter(tasks)
     stop = threading.Event()
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.enable_x64.value
 
     def drain() -> None:
         with jax.enable_x64(x64):

@@ -10,7 +10,7 @@ import platformdirs
 
 def enable(folder: str | None) -> None:
     """Keep compiled code in `folder`, or else in the user's cache folder, if it is private."""
-    path = Path(folder or jax.config.jax_compilation_cache_dir or _default_folder())
+    path = Path(folder or jax.config.values["jax_compilation_cache_dir"] or _default_folder())
     try:
         path.mkdir(mode=0o700, parents=True, exist_ok=True)
         status = path.stat()
@@ -29,7 +29,7 @@ def enable(folder: str | None) -> None:
         return
     jax.config.update("jax_compilation_cache_dir", str(path))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-    if jax.__version_info__ < (0, 10) and jax.config.jax_logging_level == "NOTSET":
+    if jax.__version_info__ < (0, 10) and jax.config.values["jax_logging_level"] == "NOTSET":
         # For each entry that it loads, that XLA logs a false mismatch of CPU features as an error
         # (openxla/xla#44565). A true one cannot arise: the features are part of the entry's key.
         jax.config.update("jax_logging_level", "CRITICAL")

@@ -92,11 +92,11 @@ def write_chunks(
     # Plain writes, because the pages of a memory map would stay resident.
     with replacing(path) as temporary, temporary.open("wb") as stream:
         npy.write_array_header_1_0(stream, header)
-        stream.write(np.ascontiguousarray(block))
+        stream.write(np.ascontiguousarray(block).data)
         for block in blocks:
             if not np.can_cast(block.dtype, dtype):
                 raise ValueError(f"A block of {block.dtype} cannot follow blocks of {dtype}.")
-            stream.write(np.ascontiguousarray(block, dtype))
+            stream.write(np.ascontiguousarray(block, dtype).data)
 
 
 def _checked_blocks(chunks: Iterable[ArrayLike], count: int) -> Iterator[np.ndarray]:
