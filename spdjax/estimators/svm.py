@@ -135,7 +135,13 @@ def _fit_svm(
     variance = _variance(vectors, weights)
     if settings.kernel == "gaussian":
         gamma = settings.gamma / variance
-        svm = NuSVC(nu=settings.nu, gamma=gamma).fit(vectors, codes, weights)
+        try:
+            svm = NuSVC(nu=settings.nu, gamma=gamma).fit(vectors, codes, weights)
+        except ValueError as error:  # all else that it checks has been checked
+            raise ValueError(
+                "The Gaussian kernel finds no margin, because different classes share the same "
+                'codes. Use more atoms, a larger nu or the kernel "exponential".'
+            ) from error
     else:
         gamma = settings.gamma / variance**0.5
         gram = kernel_values(vectors, vectors, settings.kernel, gamma)

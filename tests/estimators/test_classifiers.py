@@ -103,6 +103,13 @@ def test_the_default_svm_is_fair_to_a_small_class_and_survives_wrong_labels(rng)
     assert np.mean(predict_uncoded(CodeSVC(), vectors, labels, test) == truth) > 0.9
 
 
+def test_tied_codes_are_classified_by_default_and_explained_for_the_gaussian_kernel():
+    vectors, labels = np.repeat(np.eye(2), 10, 0), np.repeat([0, 1, 0, 1], [7, 3, 3, 7])
+    assert predict_uncoded(CodeSVC(), vectors, labels, np.eye(2)).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="classes share the same codes"):
+        predict_uncoded(CodeSVC(kernel="gaussian"), vectors, labels, np.eye(2))
+
+
 def test_a_kernel_matrix_that_cannot_fit_is_refused_before_the_dictionary(monkeypatch):
     monkeypatch.setattr("spdjax.boundary.memory.memory_limit", lambda: 2**28)
     monkeypatch.setattr(IDLSC, "fit", None)
