@@ -170,7 +170,7 @@ def code_features(model: Any, x: Any, features: str) -> list[np.ndarray]:
     "sqrt" gives their square roots. "embed" gives `idlsc.embed` or, for histograms, the square
     roots of the reconstructions, whose distances are Hellinger's. "both" gives that, then "sqrt".
     """
-    codes = encode(model, x, sparse=model.max_nonzeros is not None)
+    codes = encode(model, x, sparse=features == "embed" and model.max_nonzeros is not None)
     parts = []
     if features != "sqrt":
         histograms = isinstance(model, densities.Model)
@@ -180,8 +180,7 @@ def code_features(model: Any, x: Any, features: str) -> list[np.ndarray]:
             else idlsc.embed(model, codes)
         )
     if features != "embed":
-        dense = codes if model.max_nonzeros is None else codes.to_dense(len(model.atoms))
-        parts.append(np.sqrt(dense))
+        parts.append(np.sqrt(codes))
     return [np.asarray(part, np.float64) for part in parts]
 
 
@@ -192,7 +191,7 @@ def joined(parts: list[np.ndarray], balance: Balance | None) -> np.ndarray:
 
 def kernel_values(x: np.ndarray, y: np.ndarray, kernel: str, gamma: float) -> np.ndarray:
     """exp(-gamma d) for "exponential" and exp(-gamma d²) for "gaussian", between rows."""
-    values = x @ (-2 * y.T)  # worked on in place, as it may fill most of the memory
+    values = (-2 * x) @ y.T  # worked on in place, as it may fill most of the memory
     values += (x**2).sum(1)[:, None]
     values += (y**2).sum(1)
     if kernel == "exponential":

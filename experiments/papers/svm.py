@@ -8,6 +8,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import NuSVC
 
 from experiments.papers.trial import Settings, Trial, choose
+from spdjax.estimators.svm import feasible_nu
 
 START = {"gamma": 1.0, "nu": 0.2}
 GRID = {"gamma": [0.015, 0.06, 0.25, 1.0, 4.0], "nu": [0.05, 0.2, 0.5]}
@@ -19,8 +20,7 @@ def unit_spread(vectors: np.ndarray, training: np.ndarray) -> np.ndarray:
 
 def _predict(fit: np.ndarray, labels: np.ndarray, held: np.ndarray, svm: Settings) -> np.ndarray:
     """`fit` and `held` are squared distances to the samples that `labels` belong to."""
-    sizes = np.unique(labels, return_counts=True)[1]
-    nu = min(svm["nu"], 1.8 * sizes.min() / (sizes.min() + sizes.max()))
+    nu = feasible_nu(svm["nu"], np.unique(labels, return_counts=True)[1])
     # The small diagonal keeps the margin above zero where two classes share a code.
     kernel = np.exp(-svm["gamma"] * fit) + 1e-6 * np.eye(len(fit))
     classifier = NuSVC(nu=nu, kernel="precomputed").fit(kernel, labels)

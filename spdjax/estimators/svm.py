@@ -112,10 +112,13 @@ def _checked_settings(estimator: CodeSVC, codes: np.ndarray, weights: np.ndarray
     if kernel == "exponential":
         what = f"The exponential kernel on {len(codes):,} samples"
         boundary.require_memory(8 * len(codes) ** 2, what, 'Choose the kernel "gaussian".')
-    sizes = np.bincount(codes, weights)
+    return Settings(kernel, feasible_nu(nu, np.bincount(codes, weights)), gamma, features)
+
+
+def feasible_nu(nu: float, sizes: np.ndarray) -> float:
+    """`nu`, or less if the most unequal pair of these class sizes needs it."""
     # At the limit itself a class has no free support vector, and the intercept is infinite.
-    nu = min(nu, 0.9 * 2 * sizes.min() / (sizes.min() + sizes.max()))
-    return Settings(kernel, nu, gamma, features)
+    return min(nu, 0.9 * 2 * sizes.min() / (sizes.min() + sizes.max()))
 
 
 def _fit_svm(
